@@ -1,0 +1,125 @@
+// Package config reads the optional file that steers a plan.
+package config
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Strategy is how workloads are kept off the new nodes until their turn.
+type Strategy string
+
+// The strategies.
+const (
+	// Taint taints the new pools and shifts workloads to them in waves.
+	Taint Strategy = "taint"
+	// Cordon holds the new pools at zero until cutover, and patches no placement.
+	Cordon Strategy = "cordon"
+)
+
+// Protection is how safe-to-evict annotations are converted.
+type Protection string
+
+// The protection policies.
+const (
+	Balanced Protection = "balanced"
+	Strict   Protection = "strict"
+	PDBOnly  Protection = "pdb-only"
+)
+
+// Config is the config file. Its zero value means every default.
+type Config struct {
+	// KarpenterVersion is the release to write manifests for, such as "1.8".
+	KarpenterVersion string           `json:"karpenterVersion,omitempty"`
+	Strategy         Strategy         `json:"strategy,omitempty"`
+	Protection       Protection       `json:"protection,omitempty"`
+	Groups           map[string]Group `json:"groups,omitempty"`
+	Improve          Improve          `json:"improve,omitzero"`
+	Waves            []Wave           `json:"waves,omitempty"`
+	Consent          []Consent        `json:"consent,omitempty"`
+	Waive            []Waiver         `json:"waive,omitempty"`
+	Pace             Pace             `json:"pace,omitzero"`
+}
+
+// Keep says that a group stays unconverted, and how it is sized afterwards.
+type Keep string
+
+// The values of keep. The file may also say true for fixed and false for never.
+const (
+	KeepFixed      Keep = "fixed"
+	KeepAutoscaled Keep = "autoscaled"
+	// KeepNever converts a group that would be kept by default.
+	KeepNever Keep = "never"
+)
+
+// Group overrides what the plan would do with one node group.
+type Group struct {
+	Keep Keep `json:"keep,omitempty"`
+	// Standby is how many empty nodes the group keeps until it is retired.
+	Standby int32 `json:"standby,omitempty"`
+	// Role or InstanceProfile replaces the group's own on the new nodes.
+	Role            string `json:"role,omitempty"`
+	InstanceProfile string `json:"instanceProfile,omitempty"`
+	// AMIFamily settles how a custom AMI bootstraps.
+	AMIFamily string `json:"amiFamily,omitempty"`
+	// AMI is an AMI id or a Karpenter alias to use instead of the group's.
+	AMI           string   `json:"ami,omitempty"`
+	InstanceTypes []string `json:"instanceTypes,omitempty"`
+	MaxPods       int32    `json:"maxPods,omitempty"`
+	// UserData replaces the converted user data; an empty string means none.
+	UserData *string `json:"userData,omitempty"`
+}
+
+// Improve holds the opt-in departures from a like-for-like move.
+type Improve struct {
+	MergeGroups        bool `json:"mergeGroups,omitempty"`
+	WidenInstanceTypes bool `json:"widenInstanceTypes,omitempty"`
+	OnDemandFallback   bool `json:"onDemandFallback,omitempty"`
+}
+
+// Wave picks the workloads of one shift: those that match any of its fields.
+type Wave struct {
+	Namespaces []string `json:"namespaces,omitempty"`
+	// Workloads are named Kind/namespace/name.
+	Workloads []string              `json:"workloads,omitempty"`
+	Selector  *metav1.LabelSelector `json:"selector,omitempty"`
+}
+
+// Harm is something that the migration does only with consent.
+type Harm string
+
+// The harms that need consent.
+const (
+	Downtime          Harm = "downtime"
+	EvictBarePod      Harm = "evict-bare-pod"
+	InterruptJob      Harm = "interrupt-job"
+	DrainDisabledNode Harm = "drain-scale-down-disabled"
+)
+
+// Consent allows one harm to the subjects it names.
+type Consent struct {
+	Allow Harm `json:"allow"`
+	// Subject is Kind/namespace/name, or Node/name. A * matches within one part.
+	Subject string `json:"subject"`
+}
+
+// Waiver accepts a finding.
+type Waiver struct {
+	Code string `json:"code"`
+	// Subject narrows the waiver as in Consent. Empty means every subject.
+	Subject string `json:"subject,omitempty"`
+	Reason  string `json:"reason"`
+}
+
+// Pace sets how fast a migration goes.
+type Pace struct {
+	// BatchNodes is the most nodes drained at once.
+	BatchNodes int `json:"batchNodes,omitempty"`
+	// Soak is how long a wave must stay healthy before its phase is done.
+	Soak *metav1.Duration `json:"soak,omitempty"`
+	// Timeout is how long a wait may go without progress.
+	Timeout *metav1.Duration `json:"timeout,omitempty"`
+	// JobTimeout is how long a drain waits for a Job to finish.
+	JobTimeout *metav1.Duration `json:"jobTimeout,omitempty"`
+	// PlaceholderImage is the image of the pods that reserve capacity.
+	PlaceholderImage string `json:"placeholderImage,omitempty"`
+}

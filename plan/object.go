@@ -1,0 +1,113 @@
+package plan
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+)
+
+// Every object that a plan creates carries this label, which is how it is told from the user's own.
+const (
+	ManagedByLabel = "app.kubernetes.io/managed-by"
+	ManagedBy      = "karpenter-migrate"
+)
+
+// Object is one manifest that the plan creates. Exactly one field is set.
+type Object struct {
+	NodePool  *karpv1.NodePool
+	NodeClass *awsv1.EC2NodeClass
+	PDB       *policyv1.PodDisruptionBudget
+}
+
+// Meta returns the object's type and metadata.
+func (o Object) Meta() (metav1.TypeMeta, metav1.Object) {
+	switch {
+	case o.NodePool != nil:
+		return metav1.TypeMeta{APIVersion: "karpenter.sh/v1", Kind: "NodePool"}, o.NodePool
+	case o.NodeClass != nil:
+		return metav1.TypeMeta{APIVersion: "karpenter.k8s.aws/v1", Kind: "EC2NodeClass"}, o.NodeClass
+	case o.PDB != nil:
+		return metav1.TypeMeta{APIVersion: "policy/v1", Kind: "PodDisruptionBudget"}, o.PDB
+	}
+	return metav1.TypeMeta{}, &metav1.ObjectMeta{}
+}
+
+// String names the object as Kind/name or Kind/namespace/name.
+func (o Object) String() string {
+	kind, meta := o.Meta()
+	if meta.GetNamespace() == "" {
+		return kind.Kind + "/" + meta.GetName()
+	}
+	return kind.Kind + "/" + meta.GetNamespace() + "/" + meta.GetName()
+}
+
+// Manifest returns the object as a user would write it: with no status and no nulls.
+func (o Object) Manifest() (*unstructured.Unstructured, error) {
+	kind, typed := o.Meta()
+	if kind.Kind == "" {
+		return nil, errors.New("an object of the plan is empty")
+	}
+	text, err := json.Marshal(typed)
+	if err != nil {
+		return nil, err
+	}
+	manifest := &unstructured.Unstructured{}
+	if err := utiljson.Unmarshal(text, &manifest.Object); err != nil {
+		return nil, err
+	}
+	manifest.SetAPIVersion(kind.APIVersion)
+	manifest.SetKind(kind.Kind)
+	unstructured.RemoveNestedField(manifest.Object, "status")
+	dropNulls(manifest.Object)
+	return manifest, nil
+}
+
+func dropNulls(value any) {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, field := range value {
+			if field == nil {
+				delete(value, key)
+			}
+			dropNulls(field)
+		}
+	case []any:
+		for _, item := range value {
+			dropNulls(item)
+		}
+	}
+}
+
+// MarshalJSON writes the object's manifest.
+func (o Object) MarshalJSON() ([]byte, error) {
+	manifest, err := o.Manifest()
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(manifest.Object)
+}
+
+// UnmarshalJSON reads a manifest of one of the three kinds.
+func (o *Object) UnmarshalJSON(text []byte) error {
+	var kind metav1.TypeMeta
+	if err := json.Unmarshal(text, &kind); err != nil {
+		return err
+	}
+	*o = Object{}
+	switch kind.Kind {
+	case "NodePool":
+		return json.Unmarshal(text, &o.NodePool)
+	case "EC2NodeClass":
+		return json.Unmarshal(text, &o.NodeClass)
+	case "PodDisruptionBudget":
+		return json.Unmarshal(text, &o.PDB)
+	}
+	return fmt.Errorf("a plan cannot hold an object of kind %q", kind.Kind)
+}

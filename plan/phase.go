@@ -1,0 +1,96 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// The phases' names. The shifts, between Coexist and Cutover, are ShiftPrefix and a number from 1.
+const (
+	Protect     = "protect"
+	Coexist     = "coexist"
+	ShiftPrefix = "shift-"
+	Cutover     = "cutover"
+	Drain       = "drain"
+	Finalize    = "finalize"
+	Retire      = "retire"
+)
+
+// Phase is a part of the migration that is confirmed and applied as one.
+type Phase struct {
+	Name    string `json:"name"`
+	Summary string `json:"summary"`
+	Steps   []Step `json:"steps"`
+	// Gate says what must hold before the phase is done.
+	Gate string `json:"gate"`
+	Undo string `json:"undo"`
+}
+
+// StepKind says what a step does, and so which of its fields are set.
+type StepKind string
+
+// The kinds of step.
+const (
+	// ApplyObjects creates or updates Objects.
+	ApplyObjects StepKind = "apply-objects"
+	// AnnotateTemplates adds do-not-disrupt to Workloads that it does not restart.
+	AnnotateTemplates StepKind = "annotate-templates"
+	// TolerateDaemonSets lets the DaemonSets in Workloads run on tainted nodes.
+	TolerateDaemonSets StepKind = "tolerate-daemonsets"
+	// ProbePools launches and removes one node from a copy of each of Pools.
+	ProbePools StepKind = "probe-pools"
+	// ShiftWorkloads rolls Workloads onto Karpenter's nodes.
+	ShiftWorkloads StepKind = "shift-workloads"
+	// StopAutoscaler stops or narrows the plan's Autoscaler.
+	StopAutoscaler StepKind = "stop-autoscaler"
+	// CordonGroups cordons the nodes of Groups.
+	CordonGroups StepKind = "cordon-groups"
+	// DrainGroups empties Groups, one after another, down to their floors.
+	DrainGroups StepKind = "drain-groups"
+	// UnshiftWorkloads takes the toleration and affinity off the shifted Workloads.
+	UnshiftWorkloads StepKind = "unshift-workloads"
+	// RemoveTaintedNodes empties and deletes the nodes that carry the migration taint.
+	RemoveTaintedNodes StepKind = "remove-tainted-nodes"
+	// UntolerateDaemonSets takes the toleration off the DaemonSets in Workloads.
+	UntolerateDaemonSets StepKind = "untolerate-daemonsets"
+	// DeleteGroups deletes the emptied Groups.
+	DeleteGroups StepKind = "delete-groups"
+	// DeleteAutoscaler deletes the Deployment of the plan's Autoscaler.
+	DeleteAutoscaler StepKind = "delete-autoscaler"
+)
+
+// Step is one change within a phase.
+type Step struct {
+	Kind      StepKind       `json:"kind"`
+	Summary   string         `json:"summary"`
+	Undo      string         `json:"undo"`
+	Objects   []Object       `json:"objects,omitempty"`
+	Workloads []workload.Ref `json:"workloads,omitempty"`
+	Groups    []string       `json:"groups,omitempty"`
+	Pools     []string       `json:"pools,omitempty"`
+}
+
+// PhaseIndex returns the position of the named phase, or -1.
+func (p *Plan) PhaseIndex(name string) int {
+	return slices.IndexFunc(p.Phases, func(phase Phase) bool { return phase.Name == name })
+}
+
+// ObjectsAfter returns the objects that the plan creates, as they stand after the named phase.
+func (p *Plan) ObjectsAfter(name string) []Object {
+	var objects []Object
+	position := map[string]int{}
+	for _, phase := range p.Phases[:p.PhaseIndex(name)+1] {
+		for _, step := range phase.Steps {
+			for _, object := range step.Objects {
+				if i, seen := position[object.String()]; seen {
+					objects[i] = object
+					continue
+				}
+				position[object.String()] = len(objects)
+				objects = append(objects, object)
+			}
+		}
+	}
+	return objects
+}

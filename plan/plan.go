@@ -1,0 +1,118 @@
+// Package plan defines the plan file, and builds one from a snapshot.
+package plan
+
+import (
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+	"github.com/karpentermigrate/karpenter-migrate/plan/config"
+	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// Plan is a whole migration, as it is reviewed and as it is carried out.
+type Plan struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	// Digest covers the rest of the file, so that an edit or damage shows.
+	Digest string `json:"digest,omitempty"`
+
+	Cluster    Cluster           `json:"cluster"`
+	Settings   Settings          `json:"settings"`
+	Karpenter  Karpenter         `json:"karpenter"`
+	Autoscaler *Autoscaler       `json:"autoscaler,omitempty"`
+	Groups     []Group           `json:"groups"`
+	Workloads  []Workload        `json:"workloads"`
+	Findings   []finding.Finding `json:"findings"`
+	Phases     []Phase           `json:"phases"`
+}
+
+// Cluster identifies the cluster that the plan is for.
+type Cluster struct {
+	Name    string `json:"name"`
+	Account string `json:"account,omitempty"`
+	Region  string `json:"region,omitempty"`
+	ARN     string `json:"arn,omitempty"`
+	Version string `json:"version,omitempty"`
+}
+
+// Settings are the parts of the config that applying needs, defaults filled in.
+type Settings struct {
+	Strategy   config.Strategy   `json:"strategy"`
+	Protection config.Protection `json:"protection"`
+	Pace       config.Pace       `json:"pace"`
+	Consent    []config.Consent  `json:"consent,omitempty"`
+}
+
+// Karpenter is the release that the manifests are written for.
+type Karpenter struct {
+	Version   string `json:"version"`
+	Installed bool   `json:"installed"`
+}
+
+// Autoscaler is Cluster Autoscaler as the plan found it.
+type Autoscaler struct {
+	Deployment workload.Ref `json:"deployment"`
+	Container  string       `json:"container"`
+	Replicas   int32        `json:"replicas"`
+	// Flags are as --name=value, expanded and sorted. A change makes the plan stale.
+	Flags []string `json:"flags"`
+	// NarrowTo holds the --nodes values, min:max:name, of the groups that it
+	// goes on serving. When there are none it is stopped instead.
+	NarrowTo []string          `json:"narrowTo,omitempty"`
+	Ledger   []nodegroup.Entry `json:"ledger,omitempty"`
+}
+
+// Role is the part that a group plays in the migration.
+type Role string
+
+// The roles of a group.
+const (
+	// Migrated groups are converted, drained and retired.
+	Migrated Role = "migrated"
+	// Home groups are converted, but keep two schedulable nodes for Karpenter's controller.
+	Home           Role = "karpenter-home"
+	KeptFixed      Role = "kept-fixed"
+	KeptAutoscaled Role = "kept-autoscaled"
+)
+
+// Verdict sums up a group's findings and those of its workloads.
+type Verdict string
+
+// The verdicts.
+const (
+	Ready         Verdict = "ready"
+	NeedsDecision Verdict = "needs-a-decision"
+	Blocked       Verdict = "blocked"
+)
+
+// Group is one node group, and what the plan does with it.
+type Group struct {
+	Name    string  `json:"name"`
+	Managed bool    `json:"managed"`
+	Role    Role    `json:"role"`
+	Verdict Verdict `json:"verdict"`
+	// Pools are the NodePools that take over its pods.
+	Pools []string `json:"pools,omitempty"`
+	// Floor is the size that it is drained to.
+	Floor int32 `json:"floor,omitempty"`
+	Nodes int   `json:"nodes"`
+	// Owner is the infrastructure tool whose tags it carries.
+	Owner string `json:"owner,omitempty"`
+	// Assumed holds the settings whose change makes the plan stale.
+	Assumed map[string]string `json:"assumed"`
+	Ledger  []nodegroup.Entry `json:"ledger,omitempty"`
+}
+
+// Workload says how one workload moves, and how often its pods restart.
+type Workload struct {
+	Ref      workload.Ref  `json:"name"`
+	Replicas int32         `json:"replicas"`
+	Move     workload.Move `json:"move"`
+	// Groups are where its pods run today.
+	Groups []string `json:"groups,omitempty"`
+	// DoNotDisrupt is set when the restart that moves it also adds karpenter.sh/do-not-disrupt.
+	DoNotDisrupt bool `json:"doNotDisrupt,omitempty"`
+	// RestartsIn names each phase in which its pods restart once.
+	RestartsIn []string `json:"restartsIn,omitempty"`
+	// Owner is the tool that would revert a change to it.
+	Owner string `json:"owner,omitempty"`
+}

@@ -1,0 +1,178 @@
+package workload
+
+import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+)
+
+// MigrationTaintKey keeps workloads off the new nodes until they are shifted.
+const MigrationTaintKey = "karpenter.sh/migrated"
+
+const movedAnnotation = "karpenter-migrate/moved"
+
+// MigrationTaint returns the taint that the new pools carry until cutover.
+func MigrationTaint() corev1.Taint {
+	return corev1.Taint{Key: MigrationTaintKey, Effect: corev1.TaintEffectNoSchedule}
+}
+
+// Edit is one change to a pod template. Each can be taken out again without
+// touching what others have changed since.
+type Edit string
+
+// The edits.
+const (
+	// Tolerate tolerates the migration taint.
+	Tolerate Edit = "tolerate"
+	// Pin requires a Karpenter node.
+	Pin Edit = "pin"
+	// DoNotDisrupt adds karpenter.sh/do-not-disrupt.
+	DoNotDisrupt Edit = "do-not-disrupt"
+	// Roll adds an annotation whose only effect is a rollout.
+	Roll Edit = "roll"
+)
+
+// TemplateOf returns the pod template inside a typed controller, or nil.
+func TemplateOf(object metav1.Object) *corev1.PodTemplateSpec {
+	switch object := object.(type) {
+	case *appsv1.Deployment:
+		return &object.Spec.Template
+	case *appsv1.StatefulSet:
+		return &object.Spec.Template
+	case *appsv1.DaemonSet:
+		return &object.Spec.Template
+	case *appsv1.ReplicaSet:
+		return &object.Spec.Template
+	case *batchv1.Job:
+		return &object.Spec.Template
+	case *batchv1.CronJob:
+		return &object.Spec.JobTemplate.Spec.Template
+	}
+	return nil
+}
+
+// In reports whether the template has the edit.
+func (e Edit) In(template *corev1.PodTemplateSpec) bool {
+	switch e {
+	case Tolerate:
+		return slices.ContainsFunc(template.Spec.Tolerations, isMigrationToleration)
+	case Pin:
+		terms := requiredTerms(&template.Spec)
+		return len(terms) > 0 && !slices.ContainsFunc(terms, func(term corev1.NodeSelectorTerm) bool {
+			return !slices.ContainsFunc(term.MatchExpressions, isPin)
+		})
+	}
+	return template.Annotations[e.annotation()] != ""
+}
+
+// Apply makes the edit, unless the template has it.
+func (e Edit) Apply(template *corev1.PodTemplateSpec) {
+	if e.In(template) {
+		return
+	}
+	switch e {
+	case Tolerate:
+		template.Spec.Tolerations = append(template.Spec.Tolerations, corev1.Toleration{
+			Key: MigrationTaintKey, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule,
+		})
+	case Pin:
+		RequireNode(&template.Spec, corev1.NodeSelectorRequirement{Key: karpv1.NodePoolLabelKey, Operator: corev1.NodeSelectorOpExists})
+	default:
+		metav1.SetMetaDataAnnotation(&template.ObjectMeta, e.annotation(), "true")
+	}
+}
+
+// Revert takes the edit out.
+func (e Edit) Revert(template *corev1.PodTemplateSpec) {
+	switch e {
+	case Tolerate:
+		template.Spec.Tolerations = slices.DeleteFunc(template.Spec.Tolerations, isMigrationToleration)
+	case Pin:
+		if e.In(template) {
+			unpin(&template.Spec)
+		}
+	default:
+		delete(template.Annotations, e.annotation())
+	}
+}
+
+func (e Edit) annotation() string {
+	if e == DoNotDisrupt {
+		return karpv1.DoNotDisruptAnnotationKey
+	}
+	return movedAnnotation
+}
+
+// RequireNode adds a requirement to every alternative of the pod's required node affinity.
+func RequireNode(spec *corev1.PodSpec, requirement corev1.NodeSelectorRequirement) {
+	if len(requiredTerms(spec)) == 0 {
+		if spec.Affinity == nil {
+			spec.Affinity = &corev1.Affinity{}
+		}
+		if spec.Affinity.NodeAffinity == nil {
+			spec.Affinity.NodeAffinity = &corev1.NodeAffinity{}
+		}
+		spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{
+			NodeSelectorTerms: []corev1.NodeSelectorTerm{{}},
+		}
+	}
+	terms := requiredTerms(spec)
+	for i := range terms {
+		terms[i].MatchExpressions = append(terms[i].MatchExpressions, requirement)
+	}
+}
+
+func unpin(spec *corev1.PodSpec) {
+	terms := requiredTerms(spec)
+	unconstrained := false
+	for i := range terms {
+		term := &terms[i]
+		// Ours was appended, so an equal one before it is the user's.
+		for j, expression := range slices.Backward(term.MatchExpressions) {
+			if isPin(expression) {
+				term.MatchExpressions = slices.Delete(term.MatchExpressions, j, j+1)
+				break
+			}
+		}
+		unconstrained = unconstrained || len(term.MatchExpressions)+len(term.MatchFields) == 0
+	}
+	// An empty term matches no node, so the whole requirement has to go with it.
+	if !unconstrained {
+		return
+	}
+	spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = nil
+	if len(spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution) == 0 {
+		spec.Affinity.NodeAffinity = nil
+	}
+	if *spec.Affinity == (corev1.Affinity{}) {
+		spec.Affinity = nil
+	}
+}
+
+// AvoidsKarpenter reports whether the pod refuses Karpenter's nodes, as Karpenter's controller does.
+func AvoidsKarpenter(spec *corev1.PodSpec) bool {
+	terms := requiredTerms(spec)
+	return len(terms) > 0 && !slices.ContainsFunc(terms, func(term corev1.NodeSelectorTerm) bool {
+		return !slices.ContainsFunc(term.MatchExpressions, func(r corev1.NodeSelectorRequirement) bool {
+			return r.Key == karpv1.NodePoolLabelKey && r.Operator == corev1.NodeSelectorOpDoesNotExist
+		})
+	})
+}
+
+func requiredTerms(spec *corev1.PodSpec) []corev1.NodeSelectorTerm {
+	if spec.Affinity == nil || spec.Affinity.NodeAffinity == nil ||
+		spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return nil
+	}
+	return spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
+}
+
+func isMigrationToleration(t corev1.Toleration) bool { return t.Key == MigrationTaintKey }
+
+func isPin(r corev1.NodeSelectorRequirement) bool {
+	return r.Key == karpv1.NodePoolLabelKey && r.Operator == corev1.NodeSelectorOpExists
+}
