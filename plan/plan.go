@@ -5,6 +5,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/plan/config"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/forecast"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -15,14 +16,15 @@ type Plan struct {
 	// Digest covers the rest of the file, so that an edit or damage shows.
 	Digest string `json:"digest,omitempty"`
 
-	Cluster    Cluster           `json:"cluster"`
-	Settings   Settings          `json:"settings"`
-	Karpenter  Karpenter         `json:"karpenter"`
-	Autoscaler *Autoscaler       `json:"autoscaler,omitempty"`
-	Groups     []Group           `json:"groups"`
-	Workloads  []Workload        `json:"workloads"`
-	Findings   []finding.Finding `json:"findings"`
-	Phases     []Phase           `json:"phases"`
+	Cluster    Cluster            `json:"cluster"`
+	Settings   Settings           `json:"settings"`
+	Karpenter  Karpenter          `json:"karpenter"`
+	Autoscaler *Autoscaler        `json:"autoscaler,omitempty"`
+	Groups     []Group            `json:"groups"`
+	Workloads  []Workload         `json:"workloads"`
+	Findings   []finding.Finding  `json:"findings"`
+	Forecast   *forecast.Forecast `json:"forecast,omitempty"`
+	Phases     []Phase            `json:"phases"`
 }
 
 // Cluster identifies the cluster that the plan is for.
