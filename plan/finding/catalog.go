@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/spelling"
 )
 
 //go:embed catalog/*.yaml
@@ -61,4 +63,14 @@ func Lookup(code string) (Page, bool) {
 		return Page{}, false
 	}
 	return pages[i], true
+}
+
+// Closest returns the code that a mistyped one was likely meant to be, or "".
+func Closest(code string) string {
+	pages, _ := catalog() // As in Lookup.
+	codes := make([]string, len(pages))
+	for i, page := range pages {
+		codes[i] = page.Code
+	}
+	return spelling.Closest(code, codes)
 }

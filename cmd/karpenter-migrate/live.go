@@ -1,0 +1,13 @@
+package main
+
+import "github.com/urfave/cli/v2"
+
+// liveFlags are the flags of every command that talks to a cluster.
+func liveFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "kubeconfig", Usage: "the kubeconfig `FILE`", DefaultText: "$KUBECONFIG, then ~/.kube/config", TakesFile: true},
+		&cli.StringFlag{Name: "context", Usage: "the kubeconfig context `NAME`", DefaultText: "the current one"},
+		&cli.StringFlag{Name: "region", Usage: "the AWS `REGION`", DefaultText: "$AWS_REGION, then the profile's"},
+		&cli.StringFlag{Name: "profile", Usage: "the AWS profile `NAME`", DefaultText: "$AWS_PROFILE"},
+	}
+}

@@ -1,0 +1,148 @@
+package plan
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/document"
+)
+
+const (
+	apiGroup   = "karpenter-migrate/"
+	apiVersion = apiGroup + "v1"
+	planKind   = "Plan"
+
+	maxFileBytes = 64 << 20
+	// Parsing costs memory by the value, not by the byte.
+	maxFileValues = 3_000_000
+
+	fileHeader = "# Written by karpenter-migrate. To change it, change the config and plan again: an edited plan is refused.\n"
+)
+
+// The reasons why Read refuses a file.
+var (
+	ErrNotAPlan    = errors.New("not a plan")
+	ErrNewerFormat = errors.New("written in a newer format")
+	ErrDamaged     = errors.New("damaged or edited")
+)
+
+// Read opens a plan file, and checks that it is whole and unedited.
+func Read(path string) (*Plan, error) {
+	text, err := document.ReadFile(path, maxFileBytes)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the plan: %w", err)
+	}
+	p, err := Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return p, nil
+}
+
+// Parse is Read for the text of a plan file.
+func Parse(text []byte) (*Plan, error) {
+	const advice = "`karpenter-migrate plan` writes one"
+	fields, normal, err := parseFields(text)
+	if err != nil {
+		if bytes.Contains(text, []byte("\nkind: "+planKind)) {
+			return nil, damaged(err)
+		}
+		return nil, fmt.Errorf("%w (%w); %s", ErrNotAPlan, err, advice)
+	}
+	version, _ := fields["apiVersion"].(string)
+	if kind, _ := fields["kind"].(string); kind != planKind || !strings.HasPrefix(version, apiGroup) {
+		return nil, fmt.Errorf("%w (its apiVersion is %q and its kind %q); %s", ErrNotAPlan, version, kind, advice)
+	}
+	if version != apiVersion {
+		return nil, fmt.Errorf("%w (%q; this release reads %s); upgrade karpenter-migrate", ErrNewerFormat, version, apiVersion)
+	}
+	claimed, _ := fields["digest"].(string)
+	delete(fields, "digest")
+	if claimed != document.Digest(fields) {
+		return nil, damaged(errors.New("its content does not match its digest"))
+	}
+
+	// Ignoring a field that a later release added could skip a safeguard.
+	decoder := json.NewDecoder(bytes.NewReader(normal))
+	decoder.DisallowUnknownFields()
+	p := &Plan{}
+	if err := decoder.Decode(p); err != nil {
+		return nil, fmt.Errorf("%w (%w); upgrade karpenter-migrate", ErrNewerFormat, err)
+	}
+	return p, nil
+}
+
+func damaged(cause error) error {
+	return fmt.Errorf("the plan is %w (%w); restore the file, or put your changes in the config and plan again", ErrDamaged, cause)
+}
+
+// parseFields returns the file's one document as generic values and as JSON.
+func parseFields(text []byte) (map[string]any, []byte, error) {
+	values := 0
+	for _, separator := range []string{"\n", ",", ": ", "- ", "["} {
+		values += bytes.Count(text, []byte(separator))
+	}
+	if values > maxFileValues {
+		return nil, nil, fmt.Errorf("it is over the limit of %d lines and values", maxFileValues)
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	var parsed, extra any
+	if err := decoder.Decode(&parsed); errors.Is(err, io.EOF) {
+		return nil, nil, errors.New("it is empty")
+	} else if err != nil {
+		return nil, nil, err
+	}
+	if err := decoder.Decode(&extra); extra != nil || err != nil && !errors.Is(err, io.EOF) {
+		return nil, nil, errors.New("it holds more than one document")
+	}
+	if _, isMapping := parsed.(map[string]any); !isMapping {
+		return nil, nil, errors.New("it has no apiVersion or kind")
+	}
+	return asFields(parsed)
+}
+
+func asFields(value any) (map[string]any, []byte, error) {
+	normal, err := json.Marshal(value)
+	if err != nil {
+		return nil, nil, err
+	}
+	var fields map[string]any
+	err = json.Unmarshal(normal, &fields)
+	return fields, normal, err
+}
+
+// seal sets the plan's format and digest.
+func (p *Plan) seal() error {
+	p.APIVersion, p.Kind, p.Digest = apiVersion, planKind, ""
+	fields, _, err := asFields(p)
+	if err != nil {
+		return err
+	}
+	p.Digest = document.Digest(fields)
+	return nil
+}
+
+// Marshal returns the text of the plan's file, after bringing its Digest up to date.
+func (p *Plan) Marshal() ([]byte, error) {
+	if err := p.seal(); err != nil {
+		return nil, err
+	}
+	text, err := document.YAML(p)
+	return append([]byte(fileHeader), text...), err
+}
+
+// Write replaces the file at path with the plan, atomically. Only its owner
+// may read it, since user data can hold secrets.
+func (p *Plan) Write(path string) error {
+	text, err := p.Marshal()
+	if err != nil {
+		return err
+	}
+	return document.WriteFile(path, text)
+}
