@@ -1,0 +1,68 @@
+package autoscaler
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Narrow makes the container scale only the given groups, each written as
+// min:max:asg. It replaces the discovery and --nodes flags, and touches no other.
+func Narrow(container *corev1.Container, nodes []string) {
+	container.Command, container.Args = slices.Clone(container.Command), slices.Clone(container.Args)
+	var added []string
+	for _, spec := range nodes {
+		added = append(added, "--nodes="+spec)
+	}
+	if script := findScript(container, nil); script != nil {
+		script.narrow(added)
+		return
+	}
+
+	words := arguments(container, nil)
+	dropped := groupWords(words)
+	insertAt := slices.Index(dropped, true)
+	var command, args []string
+	for i, word := range words {
+		list := &args
+		if i < len(container.Command) {
+			list = &command
+		}
+		if i == insertAt {
+			*list = append(*list, added...)
+		}
+		if !dropped[i] {
+			*list = append(*list, word)
+		}
+	}
+	if insertAt < 0 {
+		args = append(args, added...)
+	}
+	container.Command, container.Args = command, args
+}
+
+// groupWords marks the words that choose which groups to scale.
+func groupWords(words []string) []bool {
+	marked := make([]bool, len(words))
+	for _, flag := range parseFlags(words) {
+		for i := flag.start; i < flag.end; i++ {
+			marked[i] = flag.selectsGroups()
+		}
+	}
+	return marked
+}
+
+func (s *script) narrow(added []string) {
+	var words []string
+	for i, dropped := range groupWords(s.words(nil)) {
+		if word := s.call.Args[i]; !dropped {
+			words = append(words, (*s.text)[word.Pos().Offset():word.End().Offset()])
+		}
+	}
+	for _, word := range added {
+		words = append(words, "'"+strings.ReplaceAll(word, "'", `'\''`)+"'")
+	}
+	start, end := s.call.Args[0].Pos().Offset(), s.call.Args[len(s.call.Args)-1].End().Offset()
+	*s.text = (*s.text)[:start] + strings.Join(words, " ") + (*s.text)[end:]
+}
