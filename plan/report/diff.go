@@ -1,0 +1,139 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+	"sigs.k8s.io/yaml"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+)
+
+const noChanges = "No differences."
+
+// Diff writes changes for a terminal: creations whole, updates as unified hunks.
+func Diff(w io.Writer, changes []plan.Change) error {
+	s := newScreen(w)
+	for _, phase := range byPhase(changes) {
+		s.line(span{"Phase " + phase[0].Phase, strong}, span{"  " + verbTally(phase), muted})
+		spaced := false
+		for _, change := range phase {
+			lines := diffLines(change)
+			if !spaced || len(lines) > 0 {
+				s.line()
+			}
+			spaced = len(lines) == 0
+			s.line(verbSpan(change.Verb), span{" " + change.Subject, strong})
+			if change.Note != "" {
+				s.paragraph(span{"  # ", muted}, change.Note)
+			}
+			for _, line := range lines {
+				s.line(line)
+			}
+		}
+		s.line()
+	}
+	s.line(span{Text: diffTotal(changes)})
+	return s.flush(w)
+}
+
+func diffTotal(changes []plan.Change) string {
+	if len(changes) == 0 {
+		return noChanges
+	}
+	return count(len(changes), "change") + ": " + verbTally(changes) + "."
+}
+
+// byPhase splits changes into runs of one phase.
+func byPhase(changes []plan.Change) [][]plan.Change {
+	var runs [][]plan.Change
+	for i, change := range changes {
+		if i == 0 || change.Phase != changes[i-1].Phase {
+			runs = append(runs, nil)
+		}
+		runs[len(runs)-1] = append(runs[len(runs)-1], change)
+	}
+	return runs
+}
+
+func verbTally(changes []plan.Change) string {
+	var verbs []string
+	counts := map[string]int{}
+	for _, change := range changes {
+		if counts[change.Verb]++; counts[change.Verb] == 1 {
+			verbs = append(verbs, change.Verb)
+		}
+	}
+	return strings.Join(mapped(verbs, func(verb string) string { return fmt.Sprintf("%d to %s", counts[verb], verb) }), ", ")
+}
+
+func verbSpan(verb string) span {
+	switch verb {
+	case "create":
+		return span{verb, good}
+	case "delete", "drain":
+		return span{verb, bad}
+	}
+	return span{verb, caution}
+}
+
+// diffLines returns the change's lines, each with its +, - or space.
+func diffLines(change plan.Change) []span {
+	if change.Before == change.After {
+		return nil
+	}
+	before, after := maskedYAML(change.Before), maskedYAML(change.After)
+	if before == after {
+		return []span{{"  # Only masked values differ.", muted}}
+	}
+	text := udiff.Unified("before", "after", before, after)
+	lines := strings.Split(strings.TrimSuffix(text, "\n"), "\n")
+	// The subject's line stands for the two file names, and a whole object needs no hunk header.
+	lines = lines[min(2, len(lines)):]
+	if before == "" || after == "" {
+		lines = slices.DeleteFunc(lines, func(line string) bool { return strings.HasPrefix(line, "@@") })
+	}
+	tones := map[string]tone{"+": good, "-": bad, "@": neutral}
+	return mapped(lines, func(line string) span { return span{line, tones[line[:min(1, len(line))]]} })
+}
+
+// maskedYAML masks user data as the script it is: inside YAML it may be quoted
+// or folded out of recognition.
+func maskedYAML(text string) string {
+	if text == "" {
+		return ""
+	}
+	text = strings.TrimSuffix(text, "\n") + "\n"
+	if !strings.Contains(text, "userData") {
+		return text
+	}
+	var document any
+	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
+		return mask(text)
+	}
+	maskUserData(document, false)
+	out, err := yaml.Marshal(document)
+	if err != nil {
+		return mask(text)
+	}
+	return string(out)
+}
+
+// maskUserData also masks annotations, where kubectl keeps a copy of the whole object.
+func maskUserData(value any, inAnnotations bool) {
+	fields, _ := value.(map[string]any)
+	for key, field := range fields {
+		text, isText := field.(string)
+		switch {
+		case isText && key == "userData":
+			fields[key] = mask(text)
+		case isText && inAnnotations && strings.Contains(text, "userData"):
+			fields[key] = "(a copy of the object, not shown)"
+		default:
+			maskUserData(field, key == "annotations")
+		}
+	}
+}

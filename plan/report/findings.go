@@ -1,0 +1,125 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+)
+
+// level is a finding's severity once waivers are counted, gravest first.
+type level int
+
+const (
+	blocker level = iota
+	warning
+	info
+	waived
+	levels
+)
+
+func levelOf(f finding.Finding) level {
+	switch {
+	case f.Waived != "":
+		return waived
+	case f.Severity == finding.Info:
+		return info
+	case f.Severity == finding.Warning:
+		return warning
+	}
+	return blocker
+}
+
+func (l level) span() span {
+	return [levels]span{{"blocker", bad}, {"warning", caution}, {"info", neutral}, {"waived", muted}}[l]
+}
+
+// tally counts findings by level.
+type tally [levels]int
+
+func tallyOf(findings []finding.Finding) tally {
+	var t tally
+	for _, f := range findings {
+		t[levelOf(f)]++
+	}
+	return t
+}
+
+func (t tally) String() string {
+	text := count(t[blocker], "blocker") + ", " + count(t[warning], "warning") + ", " + count(t[info], "note")
+	if t[waived] > 0 {
+		text += say(", %d waived", t[waived]).Text
+	}
+	return text
+}
+
+// bucket is the findings that share a subject, or a code.
+type bucket struct {
+	Name     string
+	Findings []finding.Finding
+	tally    tally
+}
+
+func bySubject(findings []finding.Finding) []bucket {
+	return ranked(findings, func(f finding.Finding) string { return f.Subject })
+}
+
+func byCode(findings []finding.Finding) []bucket {
+	return ranked(findings, func(f finding.Finding) string { return f.Code })
+}
+
+// ranked groups findings, and puts first the groups with most blockers, then most warnings.
+func ranked(findings []finding.Finding, key func(finding.Finding) string) []bucket {
+	members := map[string][]finding.Finding{}
+	for _, f := range findings {
+		members[key(f)] = append(members[key(f)], f)
+	}
+	buckets := make([]bucket, 0, len(members))
+	for name, group := range members {
+		slices.SortStableFunc(group, func(a, b finding.Finding) int { return cmp.Compare(levelOf(a), levelOf(b)) })
+		buckets = append(buckets, bucket{name, group, tallyOf(group)})
+	}
+	slices.SortFunc(buckets, func(a, b bucket) int {
+		return cmp.Or(slices.Compare(b.tally[:], a.tally[:]), cmp.Compare(a.Name, b.Name))
+	})
+	return buckets
+}
+
+func atLevel(findings []finding.Finding, l level) []finding.Finding {
+	return slices.DeleteFunc(slices.Clone(findings), func(f finding.Finding) bool { return levelOf(f) != l })
+}
+
+// firstBlocked returns the position of the first phase that a blocker stops, or the number of phases.
+func firstBlocked(p *plan.Plan) int {
+	first := len(p.Phases)
+	for _, f := range p.Findings {
+		if f.Blocks() {
+			first = min(first, stoppedAt(p, f))
+		}
+	}
+	return first
+}
+
+// stoppedAt returns the position of the phase that a blocker names. If the plan
+// lacks that phase, as one with no waves lacks shift-1, it is the next in order.
+func stoppedAt(p *plan.Plan, f finding.Finding) int {
+	if i := p.PhaseIndex(f.Phase); i >= 0 {
+		return i
+	}
+	return 0
+}
+
+// verdict sums up the whole plan, in a word or two and then in a sentence.
+func verdict(p *plan.Plan) (span, string) {
+	t := tallyOf(p.Findings)
+	switch first := firstBlocked(p); {
+	case t[blocker] > 0 && first > 0:
+		return span{"Blocked", bad}, t.String() + ". Phases before " + p.Phases[first].Name + " can be applied."
+	case t[blocker] > 0:
+		return span{"Blocked", bad}, t.String() + ". No phase can be applied yet."
+	case t[warning] > 0:
+		return span{"Ready, with warnings", caution}, t.String() + "."
+	}
+	return span{"Ready", good}, t.String() + "."
+}

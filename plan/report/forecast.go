@@ -1,0 +1,5 @@
+package report
+
+import "github.com/karpentermigrate/karpenter-migrate/plan"
+
+func forecastFacts(*plan.Plan) []fact { return nil }

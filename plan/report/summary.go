@@ -1,0 +1,126 @@
+package report
+
+import (
+	"cmp"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+)
+
+const (
+	program       = "karpenter-migrate"
+	summaryLines  = 35
+	summaryGroups = 7
+)
+
+// Summary writes the one screen that follows planning. Path is where the plan was saved.
+func Summary(w io.Writer, p *plan.Plan, path string) error {
+	p = masked(p)
+	s := newScreen(w)
+	s.clipped(span{"Plan for " + clusterName(p), strong}, span{prefixed("  ", clusterDetails(p)), muted})
+	s.line()
+	for _, f := range overview(p) {
+		s.clipped(label(f.Label), span{Text: f.Text})
+	}
+	s.clipped(label("Phases"), span{Text: phaseChain(p)})
+	s.summarizeGroups(p.Groups)
+
+	next := nextSteps(p, path)
+	word, sentence := verdict(p)
+	s.line()
+	s.clipped(word, say(": %s", sentence))
+	s.summarizeFindings(p, summaryLines-s.lines-len(next.Rows)-2)
+	s.heading("Next")
+	s.table(next, s.line)
+	return s.flush(w)
+}
+
+func label(text string) span { return span{say("%-9s", text).Text, strong} }
+
+func phaseChain(p *plan.Plan) string {
+	var names []string
+	for i, phase := range p.Phases {
+		amidShifts := i > 0 && i+1 < len(p.Phases) &&
+			strings.HasPrefix(p.Phases[i-1].Name, plan.ShiftPrefix) && strings.HasPrefix(p.Phases[i+1].Name, plan.ShiftPrefix)
+		if amidShifts {
+			phase.Name = "…"
+		}
+		names = append(names, phase.Name)
+	}
+	return strings.Join(slices.Compact(names), " → ")
+}
+
+func (s *screen) summarizeGroups(groups []plan.Group) {
+	if len(groups) == 0 {
+		return
+	}
+	shown := slices.Clone(groups)
+	if len(shown) > summaryGroups {
+		urgency := []plan.Verdict{plan.Ready, plan.NeedsDecision, plan.Blocked}
+		slices.SortStableFunc(shown, func(a, b plan.Group) int {
+			return cmp.Compare(slices.Index(urgency, b.Verdict), slices.Index(urgency, a.Verdict))
+		})
+		shown = shown[:summaryGroups-1]
+	}
+	for i := range shown {
+		shown[i].Name = clip(shown[i].Name, 28)
+	}
+	s.line()
+	s.table(groupTable(shown), s.clipped)
+	if hidden := len(groups) - len(shown); hidden > 0 {
+		s.line(span{"  and " + count(hidden, "more group"), muted})
+	}
+}
+
+// summarizeFindings gives a line to each code of the gravest level that the plan has.
+func (s *screen) summarizeFindings(p *plan.Plan, room int) {
+	l := blocker
+	if tallyOf(p.Findings)[blocker] == 0 {
+		l = warning
+	}
+	codes := byCode(atLevel(p.Findings, l))
+	shown := codes
+	if len(codes) > room {
+		shown = codes[:max(room-1, 0)]
+	}
+	var t table
+	for _, code := range shown {
+		var subjects []string
+		for _, f := range code.Findings {
+			subjects = append(subjects, f.Subject)
+		}
+		subjects = slices.Compact(subjects)
+		subjects[0] = clip(subjects[0], 50)
+		t.Rows = append(t.Rows, []span{{code.Name, l.span().Tone}, {Text: some(subjects, 1)}})
+	}
+	s.table(t, s.clipped)
+	if hidden := len(codes) - len(shown); hidden > 0 {
+		s.line(span{"  and " + count(hidden, "more kind") + " of " + l.span().Text, muted})
+	}
+}
+
+func nextSteps(p *plan.Plan, path string) table {
+	if strings.HasPrefix(path, "-") {
+		path = "./" + path
+	}
+	step := func(why string, args ...string) []span {
+		return []span{{program + " " + Command(args...), neutral}, {"# " + why, muted}}
+	}
+	if blockers := byCode(atLevel(p.Findings, blocker)); len(blockers) > 0 {
+		return table{Rows: [][]span{
+			step("each blocker and its fix; then plan again", "show", path),
+			step("why it blocks", "explain", blockers[0].Name),
+		}}
+	}
+	steps := [][]span{
+		step("findings, steps and settings", "show", path),
+		step("the objects it creates", "manifests", path),
+		step("check the live cluster; changes nothing", "preflight", path),
+	}
+	if len(p.Phases) > 0 {
+		steps = append(steps, step("start; it asks first", "apply", path, "--phase", p.Phases[0].Name))
+	}
+	return table{Rows: steps}
+}

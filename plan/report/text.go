@@ -1,0 +1,145 @@
+package report
+
+import (
+	"io"
+	"strings"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+)
+
+// Text writes the whole plan for a terminal.
+func Text(w io.Writer, p *plan.Plan) error {
+	p = masked(p)
+	s := newScreen(w)
+	s.line(span{"Plan for " + clusterName(p), strong}, span{prefixed("  ", clusterDetails(p)), muted})
+	word, sentence := verdict(p)
+	s.line(word, say(": %s", sentence))
+	s.line()
+	for _, f := range overview(p) {
+		s.paragraph(label(f.Label), f.Text)
+	}
+	s.paragraph(label("Config"), settings(p))
+	s.titledTable("GROUPS", groupTable(p.Groups))
+	s.findings(p)
+	s.phases(p)
+	s.titledTable("WORKLOADS", workloadTable(p))
+	s.ledgers(p)
+	return s.flush(w)
+}
+
+func settings(p *plan.Plan) string {
+	var consent []string
+	for _, c := range p.Settings.Consent {
+		consent = append(consent, string(c.Allow)+" for "+c.Subject)
+	}
+	return joinPresent(", ", prefixed("strategy ", string(p.Settings.Strategy)), prefixed("protection ", string(p.Settings.Protection)),
+		prefixed("consent to ", some(consent, 20)))
+}
+
+func (s *screen) titledTable(title string, t table) {
+	if len(t.Rows) > 0 {
+		s.heading(title)
+		s.table(t, s.line)
+	}
+}
+
+func (s *screen) findings(p *plan.Plan) {
+	if len(p.Findings) == 0 {
+		return
+	}
+	s.heading("FINDINGS")
+	s.line(span{"  Gravest first. For the background to a code, run: " + program + " explain CODE", muted})
+	const indent = "             "
+	// Advice is given once, or a big cluster's report would be mostly repeats.
+	firstGiven := map[[2]string]string{}
+	for _, subject := range bySubject(p.Findings) {
+		s.heading("  " + subject.Name)
+		for _, f := range subject.Findings {
+			l, stops := levelOf(f), ""
+			if l == blocker && len(p.Phases) > 0 {
+				stops = "  stops " + p.Phases[stoppedAt(p, f)].Name
+			}
+			s.line(span{say("    %-9s", l.span().Text).Text, l.span().Tone}, span{f.Code, l.span().Tone}, span{stops, muted})
+			s.paragraph(span{Text: indent}, f.Message)
+			first, given := firstGiven[[2]string{f.Code, f.Fix}]
+			switch {
+			case l == waived:
+				s.paragraph(span{indent + "Waived: ", muted}, f.Waived)
+			case given && first != f.Subject:
+				s.line(span{indent + "Fix: as for " + first, muted})
+			case !given && f.Fix != "":
+				s.paragraph(span{indent + "Fix: ", good}, f.Fix)
+				firstGiven[[2]string{f.Code, f.Fix}] = f.Subject
+			}
+		}
+	}
+}
+
+func (s *screen) phases(p *plan.Plan) {
+	s.heading("PHASES")
+	blocked := firstBlocked(p)
+	for i, phase := range p.Phases {
+		s.line()
+		if i >= blocked {
+			s.line(span{"  " + phase.Name, strong}, span{"  blocked", bad})
+		} else {
+			s.line(span{"  " + phase.Name, strong})
+		}
+		s.paragraph(say("    "), phase.Summary)
+		for n, step := range phase.Steps {
+			s.paragraph(say("    %d. ", n+1), step.Summary)
+			if subjects := stepSubjects(step); len(subjects) > 0 {
+				s.paragraph(span{"       On:   ", muted}, some(subjects, 12))
+			}
+			if step.Undo != "" {
+				s.paragraph(span{"       Undo: ", muted}, step.Undo)
+			}
+		}
+		for _, f := range phaseFacts(p, phase) {
+			s.paragraph(span{say("    %-11s", f.Label+":").Text, muted}, f.Text)
+		}
+	}
+}
+
+func phaseFacts(p *plan.Plan, phase plan.Phase) []fact {
+	var facts []fact
+	for _, f := range []fact{{"Done when", phase.Gate}, {"Restarts", restarts(p, phase.Name)}, {"Undo", phase.Undo}} {
+		if f.Text != "" {
+			facts = append(facts, f)
+		}
+	}
+	return facts
+}
+
+func (s *screen) ledgers(p *plan.Plan) {
+	for i, l := range ledgers(p) {
+		if i == 0 {
+			s.heading("SETTINGS")
+		}
+		s.line()
+		s.line(span{"  " + l.Name, strong}, span{"  " + l.Tally(), muted})
+		for _, entry := range l.Entries {
+			s.entry(entry)
+		}
+	}
+}
+
+func (s *screen) entry(entry nodegroup.Entry) {
+	fate := fateSpan(entry.Fate)
+	lead := span{say("    %-15s", fate.Text).Text, fate.Tone}
+	indent := span{Text: strings.Repeat(" ", width(lead.Text)+2)}
+	from := joinPresent(": ", entry.Setting, entry.Value)
+	to := prefixed("→ ", joinPresent(": ", entry.Target, entry.Result))
+	if both := joinPresent(" ", from, to); width(lead.Text+both) <= screenWidth && !strings.Contains(both, "\n") {
+		s.line(lead, span{Text: both})
+	} else {
+		s.paragraph(lead, from)
+		if to != "" {
+			s.paragraph(indent, to)
+		}
+	}
+	if entry.Note != "" {
+		s.paragraph(indent, entry.Note)
+	}
+}
