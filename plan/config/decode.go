@@ -1,0 +1,205 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/spelling"
+)
+
+// Aliases let a small file expand without bound.
+const (
+	maxValues     = 1_000_000
+	maxMergeDepth = 16
+)
+
+// decoder fills a value from YAML by its JSON tags. Going through JSON instead
+// would lose the line numbers, and turn the version 1.10 into 1.1.
+type decoder struct {
+	lines  map[string]int
+	values int
+}
+
+// lineOf returns the line of a path, or of the nearest thing around it that the file has.
+func (d *decoder) lineOf(path string) int {
+	for path != "" && d.lines[path] == 0 {
+		path = path[:max(0, strings.LastIndexAny(path, ".["))]
+	}
+	return d.lines[path]
+}
+
+func (d *decoder) decode(node *yaml.Node, into reflect.Value, path string) error {
+	d.lines[path] = cmp.Or(d.lines[path], node.Line)
+	node, err := d.resolve(node)
+	if err != nil || isNull(node) {
+		return err
+	}
+	if into.Kind() == reflect.Pointer {
+		into.Set(reflect.New(into.Type().Elem()))
+		into = into.Elem()
+	}
+	switch kind := into.Kind(); {
+	case kind == reflect.Slice:
+		return d.decodeList(node, into, path)
+	case kind == reflect.Map, kind == reflect.Struct && into.Type() != reflect.TypeFor[metav1.Duration]():
+		return d.decodeMapping(node, into, path)
+	}
+	return decodeScalar(node, into, path)
+}
+
+func (d *decoder) resolve(node *yaml.Node) (*yaml.Node, error) {
+	if d.values++; d.values > maxValues {
+		return nil, fmt.Errorf("line %d: the file expands to over %d values", node.Line, maxValues)
+	}
+	return cmp.Or(node.Alias, node), nil
+}
+
+func (d *decoder) decodeList(node *yaml.Node, into reflect.Value, path string) error {
+	if node.Kind != yaml.SequenceNode {
+		return mismatch(node, path, "a list, such as [a, b]")
+	}
+	into.Set(reflect.MakeSlice(into.Type(), len(node.Content), len(node.Content)))
+	for i, item := range node.Content {
+		if err := d.decode(item, into.Index(i), fmt.Sprintf("%s[%d]", path, i)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *decoder) decodeMapping(node *yaml.Node, into reflect.Value, path string) error {
+	pairs, err := d.pairs(node, path, 0)
+	if err != nil {
+		return err
+	}
+	if into.Kind() == reflect.Map {
+		into.Set(reflect.MakeMap(into.Type()))
+	}
+	for _, pair := range pairs {
+		name := pair.key.Value
+		inner := strings.TrimPrefix(path+"."+name, ".")
+		d.lines[inner] = pair.key.Line
+		if into.Kind() == reflect.Map {
+			value := reflect.New(into.Type().Elem()).Elem()
+			if err := d.decode(pair.value, value, inner); err != nil {
+				return err
+			}
+			into.SetMapIndex(reflect.ValueOf(name), value)
+			continue
+		}
+		fields := fieldsOf(into.Type())
+		field, known := fields[name]
+		if !known {
+			return fmt.Errorf("line %d: unknown key %q; %s", pair.key.Line, inner, spelling.Hint(name, slices.Sorted(maps.Keys(fields))))
+		}
+		if err := d.decode(pair.value, into.FieldByIndex(field.Index), inner); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type pair struct{ key, value *yaml.Node }
+
+// pairs returns a mapping's own entries, then those that it merges in with "<<".
+func (d *decoder) pairs(node *yaml.Node, path string, depth int) ([]pair, error) {
+	node, err := d.resolve(node)
+	switch {
+	case err != nil:
+		return nil, err
+	case node.Kind != yaml.MappingNode:
+		return nil, mismatch(node, path, "keys and values")
+	case depth > maxMergeDepth:
+		return nil, fmt.Errorf("line %d: merges are nested over %d deep", node.Line, maxMergeDepth)
+	}
+	d.values += len(node.Content)
+	var pairs []pair
+	var merged []*yaml.Node
+	seen := map[string]int{}
+	for entry := range slices.Chunk(node.Content, 2) {
+		key, value := cmp.Or(entry[0].Alias, entry[0]), entry[1]
+		switch {
+		case key.Kind != yaml.ScalarNode:
+			return nil, fmt.Errorf("line %d: a key must be a name; is this an unrendered template?", key.Line)
+		case key.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:
+			merged = append(merged, value.Content...)
+		case key.ShortTag() == "!!merge":
+			merged = append(merged, value)
+		case seen[key.Value] != 0:
+			return nil, fmt.Errorf("line %d: %q was already given on line %d; keep one", key.Line, key.Value, seen[key.Value])
+		default:
+			seen[key.Value], pairs = key.Line, append(pairs, pair{key, value})
+		}
+	}
+	for _, source := range merged {
+		inherited, err := d.pairs(source, path, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		for _, p := range inherited {
+			if seen[p.key.Value] == 0 {
+				seen[p.key.Value], pairs = p.key.Line, append(pairs, p)
+			}
+		}
+	}
+	return pairs, nil
+}
+
+func fieldsOf(structure reflect.Type) map[string]reflect.StructField {
+	fields := map[string]reflect.StructField{}
+	for _, field := range reflect.VisibleFields(structure) {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
+			fields[name] = field
+		}
+	}
+	return fields
+}
+
+func decodeScalar(node *yaml.Node, into reflect.Value, path string) error {
+	var truth bool
+	isBool := node.Kind == yaml.ScalarNode && node.Decode(&truth) == nil
+	switch target := into.Addr().Interface().(type) {
+	case *metav1.Duration:
+		duration, err := time.ParseDuration(node.Value)
+		if err != nil {
+			return mismatch(node, path, "a duration, such as 90s, 10m or 2h")
+		}
+		target.Duration = duration
+	case *bool:
+		if !isBool {
+			return mismatch(node, path, "true or false")
+		}
+		*target = truth
+	case *int, *int32:
+		number, err := strconv.ParseInt(node.Value, 10, 32)
+		if err != nil {
+			return mismatch(node, path, "a whole number")
+		}
+		into.SetInt(number)
+	default:
+		if node.Kind != yaml.ScalarNode {
+			return mismatch(node, path, "one value")
+		}
+		into.SetString(node.Value)
+		if keep, isKeep := target.(*Keep); isKeep && isBool {
+			*keep = map[bool]Keep{true: KeepFixed, false: KeepNever}[truth]
+		}
+	}
+	return nil
+}
+
+func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }
+
+func mismatch(node *yaml.Node, path, wanted string) error {
+	found := map[yaml.Kind]string{yaml.MappingNode: "keys and values", yaml.SequenceNode: "a list"}[node.Kind]
+	return fmt.Errorf("line %d: %s takes %s, not %s", node.Line, cmp.Or(path, "the config"), wanted, cmp.Or(found, fmt.Sprintf("%.60q", node.Value)))
+}

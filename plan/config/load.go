@@ -1,0 +1,91 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/document"
+)
+
+const (
+	apiVersion   = "karpenter-migrate/v1"
+	configKind   = "Config"
+	maxFileBytes = 4 << 20
+)
+
+// file is a config as it is written. Its header is optional.
+type file struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Config
+}
+
+// Load reads and checks a config file.
+func Load(path string) (Config, error) {
+	text, err := document.ReadFile(path, maxFileBytes)
+	if err != nil {
+		return Config{}, fmt.Errorf("cannot read the config: %w", err)
+	}
+	config, err := Parse(text)
+	if err != nil {
+		return Config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return config, nil
+}
+
+// Parse is Load for the text of a config file.
+func Parse(text []byte) (Config, error) {
+	root, err := onlyDocument(text)
+	if root == nil {
+		return Config{}, err
+	}
+	if err := checkHeader(root); err != nil {
+		return Config{}, err
+	}
+	var parsed file
+	d := decoder{lines: map[string]int{}}
+	if err := d.decode(root, reflect.ValueOf(&parsed).Elem(), ""); err != nil {
+		return Config{}, err
+	}
+	if problem := parsed.firstProblem(); problem != nil {
+		return Config{}, fmt.Errorf("line %d: %w", d.lineOf(problem.path), problem)
+	}
+	return parsed.Config, nil
+}
+
+// onlyDocument returns the one document that is not empty, or nil if there is none.
+func onlyDocument(text []byte) (*yaml.Node, error) {
+	var root *yaml.Node
+	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var next yaml.Node
+		switch err := documents.Decode(&next); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, err
+		case len(next.Content) == 0 || isNull(next.Content[0]):
+		case root != nil:
+			return nil, fmt.Errorf("line %d: a second document starts here; a config is one document", next.Content[0].Line)
+		default:
+			root = next.Content[0]
+		}
+	}
+}
+
+// checkHeader comes before the keys are read, since another format's keys would all be unknown.
+func checkHeader(root *yaml.Node) error {
+	for i := 0; root.Kind == yaml.MappingNode && i+1 < len(root.Content); i += 2 {
+		switch key, value := root.Content[i].Value, root.Content[i+1]; {
+		case key == "apiVersion" && value.Value != apiVersion:
+			return fmt.Errorf("line %d: apiVersion is %q, and this release reads %s; correct it, or upgrade karpenter-migrate", value.Line, value.Value, apiVersion)
+		case key == "kind" && value.Value != configKind:
+			return fmt.Errorf("line %d: this is a %q, not a %s", value.Line, value.Value, configKind)
+		}
+	}
+	return nil
+}
