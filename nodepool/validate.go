@@ -1,0 +1,96 @@
+package nodepool
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"sync"
+
+	awsapis "github.com/aws/karpenter-provider-aws/pkg/apis"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodepool/internal/schema"
+)
+
+// Validator checks NodePools and EC2NodeClasses offline, as an API server would.
+type Validator struct {
+	schemas map[string]func() (*schema.Schema, error)
+}
+
+// Compiling the CEL rules is slow, so it happens once, and only when needed.
+var builtInSchemas = lazySchemas(awsapis.CRDs)
+
+// NewValidator validates against the given CRDs, and against those of the
+// newest Karpenter for a kind that has no v1 schema among them.
+func NewValidator(crds []*apiextensionsv1.CustomResourceDefinition) *Validator {
+	return &Validator{schemas: lazySchemas(crds)}
+}
+
+func lazySchemas(crds []*apiextensionsv1.CustomResourceDefinition) map[string]func() (*schema.Schema, error) {
+	schemas := map[string]func() (*schema.Schema, error){}
+	for _, crd := range crds {
+		for _, version := range crd.Spec.Versions {
+			if version.Name == "v1" && version.Schema != nil && version.Schema.OpenAPIV3Schema != nil {
+				schemas[crd.Spec.Names.Kind] = sync.OnceValues(func() (*schema.Schema, error) {
+					return schema.Compile(version.Schema.OpenAPIV3Schema)
+				})
+			}
+		}
+	}
+	return schemas
+}
+
+// Validate checks anything that marshals to a NodePool or an EC2NodeClass.
+// A field that the CRD lacks is an error, since the server would drop it.
+func (v *Validator) Validate(object any) error {
+	manifest, err := Manifest(object)
+	if err != nil {
+		return err
+	}
+	kind, _ := manifest["kind"].(string)
+	compile := v.schemas[kind]
+	if compile == nil {
+		compile = builtInSchemas[kind]
+	}
+	if compile == nil {
+		return fmt.Errorf("no Karpenter CRD for kind %s", cmp.Or(kind, "(none)"))
+	}
+	compiled, err := compile()
+	if err != nil {
+		return fmt.Errorf("reading the %s CRD: %w", kind, err)
+	}
+	return compiled.Validate(manifest)
+}
+
+// Manifest returns an object as it should be written: without the status,
+// nulls and empty metadata that Karpenter's types marshal.
+func Manifest(object any) (map[string]any, error) {
+	text, err := json.Marshal(object)
+	if err != nil {
+		return nil, err
+	}
+	var manifest map[string]any
+	if err := utiljson.Unmarshal(text, &manifest); err != nil {
+		return nil, err
+	}
+	delete(manifest, "status")
+	dropEmpty(manifest)
+	return manifest, nil
+}
+
+func dropEmpty(value any) {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, child := range value {
+			dropEmpty(child)
+			if fields, ok := child.(map[string]any); child == nil || ok && len(fields) == 0 {
+				delete(value, key)
+			}
+		}
+	case []any:
+		for _, child := range value {
+			dropEmpty(child)
+		}
+	}
+}
