@@ -2,6 +2,8 @@
 package snapshot
 
 import (
+	"fmt"
+
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,6 +17,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/input"
 )
 
 // Snapshot is everything a plan is made from. Its lists are sorted and free of
@@ -25,6 +28,8 @@ type Snapshot struct {
 	Prices     []Price             `json:"prices,omitempty"`
 	// Gaps lists the reads that failed. What they would have shown is unknown.
 	Gaps []Gap `json:"gaps,omitempty"`
+	// Skipped lists what Load passed over, for the caller to tell the user. It is no part of a plan.
+	Skipped []Skipped `json:"-"`
 }
 
 // Kubernetes holds the cluster's objects, trimmed to what planning needs.
@@ -79,4 +84,21 @@ type Gap struct {
 	Reason     string `json:"reason"`
 	// Optional marks data that no conversion or safety rule depends on, such as prices.
 	Optional bool `json:"optional,omitempty"`
+}
+
+// Skipped is input that Load passed over.
+type Skipped struct {
+	File string
+	// What names the type of the objects skipped. It is empty for a remark on the whole file.
+	What   string
+	Count  int
+	Reason string
+}
+
+// String is one line that is safe to print on a terminal.
+func (s Skipped) String() string {
+	if s.What == "" {
+		return input.Printable(fmt.Sprintf("%s: %s", s.File, s.Reason))
+	}
+	return input.Printable(fmt.Sprintf("%s: %s (%d): %s", s.File, s.What, s.Count, s.Reason))
 }

@@ -1,0 +1,162 @@
+// Package document cuts a file of JSON or YAML into objects, holding few of them in memory at a time.
+package document
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/input"
+)
+
+const (
+	maxFileBytes = 16 << 30
+	// The API server stores no object above 1.5 MiB.
+	maxObjectBytes = 8 << 20
+	// maxObjectValues bounds memory, as a value of three bytes can decode to hundreds.
+	maxObjectValues = 400_000
+	sniffBytes      = 64 << 10
+)
+
+// Type is a Kubernetes object's apiVersion and kind.
+type Type struct{ APIVersion, Kind string }
+
+// Object is one JSON object from a file.
+type Object struct {
+	// JSON has its line breaks where the file has them.
+	JSON []byte
+	File string
+	Line int
+	// Key is the top-level key that the object was found under, if any.
+	Key string
+	// Document is as much of the enclosing document's type as has been read.
+	Document Type
+	// Wrapper marks what is left of a document once the objects under its keys are taken out.
+	Wrapper bool
+}
+
+// Handler receives a file's objects.
+type Handler interface {
+	// Unwraps reports whether the objects under a top-level key are wanted one by one.
+	Unwraps(key string, document Type) bool
+	// Recognizes reports whether a key is a sign of a file worth reading.
+	Recognizes(key string) bool
+	Handle(Object) error
+}
+
+// NotData is the error for a file that is no dump at all, such as a README.
+type NotData struct{ Reason string }
+
+func (n *NotData) Error() string { return n.Reason }
+
+// Read passes each object in a file to h.
+func Read(file string, r io.Reader, h Handler) error {
+	decoded, err := input.Open(file, r, maxFileBytes)
+	if err != nil {
+		return err
+	}
+	text := bufio.NewReaderSize(decoded, sniffBytes)
+	start, err := text.Peek(sniffBytes)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	isJSON, err := sniff(file, start, h)
+	if err != nil {
+		return err
+	}
+	s := &splitter{file: file, handler: h}
+	if isJSON {
+		return s.readJSON(text, 1, false)
+	}
+	return s.readYAML(text)
+}
+
+// Fault is an input error at the object's first line.
+func (o Object) Fault(cause, fix string) error {
+	return &input.Error{File: o.File, Line: o.Line, Cause: cause, Fix: fix}
+}
+
+// Place names the object's file and line.
+func (o Object) Place() string { return fmt.Sprintf("%s:%d", o.File, o.Line) }
+
+// Type reads no further than it must, which is two keys in kubectl's output.
+func (o Object) Type() Type {
+	var found Type
+	decoder := json.NewDecoder(bytes.NewReader(o.JSON))
+	_, err := decoder.Token()
+	for err == nil && decoder.More() && (found.APIVersion == "" || found.Kind == "") {
+		var key json.Token
+		var value json.RawMessage
+		if key, err = decoder.Token(); err == nil {
+			err = decoder.Decode(&value)
+			found.note(key, value)
+		}
+	}
+	return found
+}
+
+func (t *Type) note(key any, value []byte) {
+	// A value that is not text leaves the type unknown.
+	switch key {
+	case "apiVersion":
+		_ = json.Unmarshal(value, &t.APIVersion)
+	case "kind":
+		_ = json.Unmarshal(value, &t.Kind)
+	}
+}
+
+// Decode fills target, ignoring unknown fields. what names the object in errors.
+func (o Object) Decode(what string, target any) error {
+	err := json.Unmarshal(o.JSON, target)
+	if err == nil {
+		return nil
+	}
+	const fix = "Correct the value; if it is a placeholder, render the template first"
+	mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	if !ok {
+		return o.Fault(fmt.Sprintf("invalid %s: %.200s", what, err), fix)
+	}
+	o.Line += bytes.Count(o.JSON[:min(int(mismatch.Offset), len(o.JSON))], newline)
+	return o.Fault(fmt.Sprintf("invalid %s: %s must be %s, but is %.40s", what, mismatch.Field, Describe(mismatch.Type), article(mismatch.Value)), fix)
+}
+
+// Describe says in plain words what a value of a Go type looks like in a file.
+func Describe(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.String:
+		return "text in quotes"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.Slice:
+		return "a list"
+	case reflect.Map, reflect.Struct:
+		return "an object"
+	case reflect.Float32, reflect.Float64:
+		return "a number"
+	}
+	return "a whole number"
+}
+
+func article(noun string) string {
+	if noun == "array" || noun == "object" {
+		return "an " + noun
+	}
+	return "a " + noun
+}
+
+var newline = []byte("\n")
+
+func tooLarge(file string, line int) error {
+	return &input.Error{File: file, Line: line, Fix: "Check that it is the right file",
+		Cause: fmt.Sprintf("one object is beyond the limit of %d MiB or %d values", maxObjectBytes>>20, maxObjectValues)}
+}
+
+// Split reads an object as a document of its own.
+func (o Object) Split(h Handler) error {
+	s := &splitter{file: o.File, handler: h}
+	return s.readJSON(bufio.NewReader(bytes.NewReader(o.JSON)), o.Line, false)
+}

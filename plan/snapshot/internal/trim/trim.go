@@ -1,0 +1,125 @@
+// Package trim cuts Kubernetes objects down to what planning needs. It removes
+// what may hold secrets, and what changes from one minute to the next.
+package trim
+
+import (
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Trimmer trims objects in place, and makes like pods share memory. It is not safe for concurrent use.
+type Trimmer struct{ shared }
+
+// New returns a Trimmer.
+func New() *Trimmer { return &Trimmer{newShared()} }
+
+// objectCopies are annotations in which tools keep a whole object, environment included.
+var objectCopies = []string{
+	corev1.LastAppliedConfigAnnotation, "kapp.k14s.io/original", "objectset.rio.cattle.io/applied",
+	"banzaicloud.com/last-applied", "kubernetes.io/last-applied-configuration",
+}
+
+// Object trims one object.
+func (t *Trimmer) Object(object metav1.Object) {
+	metadata(object)
+	switch o := object.(type) {
+	case *corev1.Pod:
+		t.pod(o)
+	case *corev1.Node:
+		node(o)
+	case *appsv1.Deployment:
+		t.template(o, &o.Spec.Template)
+	case *appsv1.ReplicaSet:
+		t.template(o, &o.Spec.Template)
+	case *appsv1.StatefulSet:
+		t.template(o, &o.Spec.Template)
+	case *appsv1.DaemonSet:
+		t.template(o, &o.Spec.Template)
+	case *batchv1.Job:
+		t.template(o, &o.Spec.Template)
+	case *batchv1.CronJob:
+		metadata(&o.Spec.JobTemplate)
+		t.template(o, &o.Spec.JobTemplate.Spec.Template)
+	}
+}
+
+func metadata(object metav1.Object) {
+	object.SetManagedFields(nil)
+	object.SetResourceVersion("")
+	object.SetSelfLink("")
+	annotations := object.GetAnnotations()
+	for _, key := range objectCopies {
+		delete(annotations, key)
+	}
+	if len(annotations) == 0 {
+		object.SetAnnotations(nil)
+	}
+}
+
+func node(n *corev1.Node) {
+	n.Status.Images = nil
+	for i := range n.Status.Conditions {
+		n.Status.Conditions[i].LastHeartbeatTime = metav1.Time{}
+	}
+}
+
+func (t *Trimmer) template(owner metav1.Object, template *corev1.PodTemplateSpec) {
+	metadata(template)
+	containers(&template.Spec, owner.GetLabels(), template.Labels)
+	t.shareSpec(&template.Spec)
+}
+
+func (t *Trimmer) pod(p *corev1.Pod) {
+	dropTokenVolume(&p.Spec)
+	p.Spec.EphemeralContainers = nil
+	containers(&p.Spec, p.Labels)
+	p.Status = podStatus(&p.Status)
+	t.sharePod(p)
+}
+
+// dropTokenVolume removes the volume that admission adds under a random name, which makes every pod unlike the rest.
+func dropTokenVolume(spec *corev1.PodSpec) {
+	for i, volume := range spec.Volumes {
+		if volume.Projected != nil && strings.HasPrefix(volume.Name, "kube-api-access-") {
+			spec.Volumes = without(spec.Volumes, i)
+			for container := range allContainers(spec) {
+				for j := len(container.VolumeMounts) - 1; j >= 0; j-- {
+					if container.VolumeMounts[j].Name == volume.Name {
+						container.VolumeMounts = without(container.VolumeMounts, j)
+					}
+				}
+			}
+			return
+		}
+	}
+}
+
+func without[T any](list []T, i int) []T {
+	if len(list) == 1 {
+		return nil
+	}
+	return append(list[:i], list[i+1:]...)
+}
+
+func podStatus(full *corev1.PodStatus) corev1.PodStatus {
+	status := corev1.PodStatus{Phase: full.Phase, Reason: full.Reason, QOSClass: full.QOSClass}
+	for _, c := range full.Conditions {
+		kept := corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason}
+		if c.Type == corev1.PodScheduled {
+			kept.Message = c.Message
+		}
+		status.Conditions = append(status.Conditions, kept)
+	}
+	for _, c := range full.ContainerStatuses {
+		kept := corev1.ContainerStatus{Name: c.Name, Ready: c.Ready, RestartCount: c.RestartCount}
+		if c.State.Waiting != nil {
+			kept.State.Waiting = &corev1.ContainerStateWaiting{Reason: c.State.Waiting.Reason}
+		}
+		status.ContainerStatuses = append(status.ContainerStatuses, kept)
+	}
+	return status
+}

@@ -1,0 +1,154 @@
+package snapshot
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/document"
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/trim"
+)
+
+// loader gathers the objects of many files into one snapshot.
+type loader struct {
+	trimmer   *trim.Trimmer
+	objects   map[*kind]map[objectName]loadedObject
+	resources map[*resource]map[string]loadedResource
+	identity  identity
+	prices    map[string]Price
+	gaps      []Gap
+	ebsKey    string
+	// ebsEncrypted is nil until a file says whether encryption by default is on.
+	ebsEncrypted *bool
+	// untyped holds the items of a list, such as a PodList, whose kind comes after them.
+	untyped    []document.Object
+	skipped    map[Skipped]int
+	recognized bool
+	nesting    int
+}
+
+func newLoader() *loader {
+	return &loader{
+		trimmer: trim.New(), objects: map[*kind]map[objectName]loadedObject{}, resources: map[*resource]map[string]loadedResource{},
+		identity: identity{}, prices: map[string]Price{}, skipped: map[Skipped]int{},
+	}
+}
+
+// members are an object's values by their keys in lower case.
+type members map[string]json.RawMessage
+
+func membersOf(o document.Object) (members, error) {
+	var exact members
+	if err := o.Decode("document", &exact); err != nil {
+		return nil, err
+	}
+	lowered := members{}
+	for _, key := range slices.Sorted(maps.Keys(exact)) {
+		lowered[strings.ToLower(key)] = exact[key]
+	}
+	return lowered, nil
+}
+
+func (l *loader) Unwraps(key string, doc document.Type) bool {
+	if isOurs(doc) {
+		return key == itemsKey || key == pricesKey || key == gapsKey || resourceUnder(key) != nil
+	}
+	if key == itemsKey {
+		return doc.Kind == "" || strings.HasSuffix(doc.Kind, "List")
+	}
+	return doc == document.Type{} && resourceUnder(key) != nil
+}
+
+func (l *loader) Recognizes(key string) bool {
+	lower := strings.ToLower(key)
+	return key == "apiVersion" || key == "kind" || lower == "kmskeyid" || lower == "ebsencryptionbydefault" || resourceUnder(key) != nil ||
+		slices.ContainsFunc(resources, func(r *resource) bool { return lower != "name" && lower != "type" && slices.Contains(r.fields, lower) })
+}
+
+func (l *loader) Handle(o document.Object) error {
+	if isOurs(o.Document) {
+		if handled, err := l.addOwn(o); handled || err != nil {
+			return err
+		}
+	}
+	if r := resourceUnder(o.Key); r != nil {
+		return l.addResource(r, o)
+	}
+	t := o.Type()
+	switch {
+	case o.Key == itemsKey && t == document.Type{}:
+		return l.addUntypedItem(o)
+	case o.Key == "" && strings.HasSuffix(t.Kind, "List"):
+		return l.endList(o, t)
+	case strings.HasSuffix(t.Kind, "List") && findKind(t.APIVersion, t.Kind) == nil:
+		return l.addNestedList(o)
+	case t.APIVersion != "" && t.Kind != "":
+		return l.addObject(o, t)
+	}
+	return l.addUnlabelled(o, t)
+}
+
+// addUnlabelled takes a document that neither an outer key nor a kind describes.
+func (l *loader) addUnlabelled(o document.Object, t document.Type) error {
+	fields, err := membersOf(o)
+	if err != nil {
+		return err
+	}
+	l.untyped = nil
+	switch {
+	case t.APIVersion != "" && (o.Wrapper || o.Key != "" || len(fields) == 1 || fields["metadata"] != nil || fields["data"] != nil || fields[itemsKey] != nil):
+		return o.Fault("this has an apiVersion but no kind, so the file may be truncated", "Save it again, or add the kind")
+	case t.Kind != "" && fields["metadata"] != nil:
+		return o.Fault(fmt.Sprintf("this %.60s has no apiVersion", t.Kind), "Save it again, or add the apiVersion")
+	case fields["metadata"] != nil && fields["spec"] != nil:
+		return o.Fault("this Kubernetes object has no apiVersion and no kind", "Save it with kubectl get -o json")
+	}
+	return l.addBareAWS(o, fields)
+}
+
+func (l *loader) skip(file, what, reason string) {
+	l.skipped[Skipped{File: file, What: what, Reason: reason}]++
+}
+
+func (l *loader) finish(paths string) (*Snapshot, error) {
+	s := &Snapshot{Gaps: sortGaps(l.gaps)}
+	for skipped, count := range l.skipped {
+		skipped.Count = count
+		s.Skipped = append(s.Skipped, skipped)
+	}
+	slices.SortFunc(s.Skipped, func(a, b Skipped) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.What, b.What), cmp.Compare(a.Reason, b.Reason))
+	})
+	if !l.recognized {
+		cause := "found nothing to plan from"
+		if len(s.Skipped) > 0 {
+			cause += " (" + s.Skipped[0].String() + ")"
+		}
+		return nil, &InputError{File: paths, Cause: cause, Fix: "Give a snapshot from scan, or the JSON or YAML output of aws describe-* and kubectl get"}
+	}
+	for k, objects := range l.objects {
+		for _, name := range slices.SortedFunc(maps.Keys(objects), objectName.compare) {
+			k.append(&s.Kubernetes, objects[name].object)
+		}
+	}
+	for r, values := range l.resources {
+		for _, id := range slices.Sorted(maps.Keys(values)) {
+			r.append(&s.AWS, values[id].value)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(l.prices)) {
+		s.Prices = append(s.Prices, l.prices[name])
+	}
+	s.AWS.DefaultEBSKey = l.defaultEBSKey()
+	return s, nil
+}
+
+func sortGaps(gaps []Gap) []Gap {
+	slices.SortFunc(gaps, func(a, b Gap) int {
+		return cmp.Or(cmp.Compare(a.What, b.What), cmp.Compare(a.Permission, b.Permission), cmp.Compare(a.Reason, b.Reason))
+	})
+	return slices.CompactFunc(gaps, func(a, b Gap) bool { return a.What == b.What && a.Permission == b.Permission })
+}
