@@ -1,0 +1,146 @@
+package userdata
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+var (
+	psBlock      = regexp.MustCompile(`(?is)<powershell>(.*?)</powershell>`)
+	psAssignment = regexp.MustCompile(`(?s)^(?:\[\w+\]\s*)?\$([\w:]+)\s*(\+?=)\s*(.*)$`)
+	psAssigned   = regexp.MustCompile(`\$([\w:]+)\s*\+?=`)
+	psCall       = regexp.MustCompile(`(?i)-EKSClusterName\b`)
+	psExit       = regexp.MustCompile(`(?im)(^|[{;])\s*exit\b|\Areturn\b`)
+	psParameter  = regexp.MustCompile(`^-[A-Za-z]\w*$`)
+	psRedirect   = regexp.MustCompile(`^[\d*]?>`)
+	harmlessTags = regexp.MustCompile(`(?i)<(persist|detach|runAsLocalSystem)>\s*false\s*</\w+>`)
+	persistTag   = regexp.MustCompile(`(?i)<persist>\s*true\s*</persist>`)
+)
+
+func (r *reader) readWindows(text string) {
+	src := text
+	if blocks := psBlock.FindAllStringSubmatch(text, -1); blocks != nil {
+		// Blank lines stand in for what came before, to keep line numbers true.
+		src = strings.Repeat("\n", strings.Count(text[:psBlock.FindStringIndex(text)[0]], "\n"))
+		for _, block := range blocks {
+			src += block[1] + "\n"
+		}
+		outside := harmlessTags.ReplaceAllString(psBlock.ReplaceAllString(text, ""), "")
+		if tag := persistTag.FindString(outside); tag != "" {
+			r.approximated(source{text: tag}, "user-data-approximated", "the script will run at the first boot only")
+		}
+		if outside = strings.TrimSpace(persistTag.ReplaceAllString(outside, "")); outside != "" {
+			r.lost(source{text: outside}, "user-data-setting-dropped", "Karpenter takes only PowerShell, so what is outside <powershell> is lost")
+		}
+	} else if trimmed := strings.TrimSpace(text); strings.HasPrefix(trimmed, "<") && !strings.HasPrefix(trimmed, "<#") || strings.HasPrefix(trimmed, "version:") {
+		r.unreadable(source{text: firstLine(text)}, errors.New("it has no complete <powershell> block"))
+		return
+	}
+	statements, err := splitPowerShell(src)
+	if err != nil {
+		r.unreadable(source{}, fmt.Errorf("it is not valid PowerShell: %w", err))
+		return
+	}
+	var rest strings.Builder
+	done := 0
+	known := map[string]string{}
+	for _, statement := range statements {
+		at := source{line: statement.line, text: src[statement.start:statement.end]}
+		if !r.readPowerShell(statement.words, known, at) {
+			rest.WriteString(src[done:statement.start])
+			if done = statement.end; strings.HasPrefix(src[done:], "\n") {
+				done++
+			}
+		}
+	}
+	r.Rest = strings.TrimSpace(rest.String() + src[done:])
+	if r.Rest != "" {
+		r.kept(source{text: firstLine(r.Rest)})
+	}
+}
+
+// readPowerShell reads one statement, and reports whether it stays.
+func (r *reader) readPowerShell(words []string, known map[string]string, at source) (keep bool) {
+	program := words
+	if len(words) > 1 && (words[0] == "&" || words[0] == ".") {
+		program = words[1:]
+	}
+	name := strings.ToLower(showComputed(psValue(program[0], known)))
+	assignment := psAssignment.FindStringSubmatch(at.text)
+	switch {
+	case assignment == nil && strings.HasSuffix(name, "start-eksbootstrap.ps1"):
+		if r.Bootstraps++; r.Bootstraps > 1 {
+			r.lost(at, "user-data-bootstrap-hidden", "the bootstrap script is called more than once, so which settings hold is not clear")
+			return false
+		}
+		r.replaced(at.with("Start-EKSBootstrap.ps1"))
+		r.readParameters(program[1:], known, at)
+		return false
+	case psCall.MatchString(at.text):
+		r.Bootstraps++
+		r.lost(at, "user-data-bootstrap-hidden", "this joins the cluster from a place where the call cannot be taken out safely")
+		return true
+	case assignment == nil && strings.Contains(name, "cfn-signal"):
+		r.lost(at, "", "removed, since Karpenter's nodes belong to no CloudFormation stack")
+		return false
+	case assignment != nil && r.Bootstraps > 0 && strings.Contains(assignment[3], "$?"):
+		r.lost(at, "", "removed with the call of the bootstrap script, whose result it read")
+		return false
+	case assignment != nil:
+		variable, value := strings.ToLower(assignment[1]), computed(assignment[3])
+		parts, _ := splitPowerShell(assignment[3])
+		constant := len(parts) == 1 && len(parts[0].words) == 1 && strings.ContainsAny(assignment[3][:1], `"'$0123456789`)
+		if constant {
+			value = psValue(assignment[3], known)
+		}
+		if assignment[2] == "+=" && len(known[variable]) < maxValue {
+			value = known[variable] + value
+		}
+		known[variable] = value
+		if constant && !strings.Contains(assignment[3], "$(") && !strings.HasPrefix(variable, "env:") {
+			return true
+		}
+	default:
+		for _, assigned := range psAssigned.FindAllStringSubmatch(at.text, -1) {
+			delete(known, strings.ToLower(assigned[1]))
+		}
+		r.inspectCommand(at, false)
+	}
+	switch {
+	case psExit.MatchString(at.text):
+		r.lost(at, "user-data-after-bootstrap", "Karpenter appends its bootstrap call to this script, so leaving the script here would skip it")
+	case r.Bootstraps > 0 && name != "write-host" && name != "write-output":
+		r.lost(at, "user-data-after-bootstrap", "this ran after the bootstrap script, and under Karpenter would run before it")
+	}
+	return true
+}
+
+func (r *reader) readParameters(words []string, known map[string]string, at source) {
+	for i := 0; i < len(words); i++ {
+		parameter, value := words[i], ""
+		if psRedirect.MatchString(parameter) || parameter == "|" {
+			return
+		}
+		if psParameter.MatchString(parameter) && i+1 < len(words) && !psParameter.MatchString(words[i+1]) && !psRedirect.MatchString(words[i+1]) {
+			i++
+			value = psValue(words[i], known)
+		}
+		at := at.with(parameter + " " + value)
+		switch name := strings.ToLower(parameter); {
+		case name == "-eksclustername", name == "-apiserverendpoint", name == "-base64clusterca", name == "-containerruntime" && value == "containerd":
+			r.replaced(at.with(parameter))
+		case name == "-dnsclusterip":
+			r.set(&r.file, clusterDNS, value, at)
+		case name == "-kubeletextraargs":
+			for _, f := range r.liftFlags(value, at) {
+				r.noField(at.with(f.text))
+			}
+		case name == "-servicecidr":
+			r.approximated(at, "user-data-approximated", "Karpenter does not pass the service range, so the bootstrap script falls back on its default")
+		default:
+			r.lost(at, "user-data-bootstrap-option", "Karpenter's call of the bootstrap script cannot pass this parameter")
+		}
+	}
+}
