@@ -1,0 +1,59 @@
+package audit
+
+import (
+	"testing"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/utils/ptr"
+)
+
+func image(name string) func(*cluster) { return func(c *cluster) { c.app().Image = name } }
+
+func TestWebhooks(t *testing.T) {
+	hook := func(resource string) string {
+		return `webhooks: [{name: policy.example.com, clientConfig: {service: {namespace: shop, name: web}},
+			rules: [{operations: [CREATE], apiGroups: [""], resources: [` + resource + `]}]}]`
+	}
+	validates := all(webService, func(c *cluster) {
+		c.ValidatingWebhooks = append(c.ValidatingWebhooks, parse[admissionv1.ValidatingWebhookConfiguration](hook("pods")))
+	})
+	mutates := all(webService, func(c *cluster) {
+		c.MutatingWebhooks = append(c.MutatingWebhooks, parse[admissionv1.MutatingWebhookConfiguration](hook("services")))
+	})
+	check(t, []scenario{
+		{"webhook-can-go-down", "all 3 replicas at once. Until it is back, no pod", all(validates, noBudget), misses{
+			"it stays":        stays,
+			"it fails open":   func(c *cluster) { c.ValidatingWebhooks[0].Webhooks[0].FailurePolicy = ptr.To(admissionv1.Ignore) },
+			"a PDB":           func(c *cluster) { c.addPDB("web", `{minAvailable: 1, selector: {}}`) },
+			"another Service": func(c *cluster) { c.Services[0].Namespace = "other" },
+		}},
+		{"webhook-can-go-down", "its only replica. Until it is back, the requests", all(mutates, replicas(1)), misses{
+			"two replicas": replicas(2), "it surges and then holds its node": func(c *cluster) { c.doNotDisrupt = true },
+		}},
+		{"webhook-can-go-down", "its only replica", all(mutates, replicas(1), func(c *cluster) {
+			c.doNotDisrupt, c.web.Spec.Strategy.Type = true, appsv1.RecreateDeploymentStrategyType
+		}), nil},
+	})
+}
+
+func TestNeighbours(t *testing.T) {
+	check(t, []scenario{
+		{"node-termination-handler", "interruption queue", all(stays, image("example.com:5000/aws-ec2/aws-node-termination-handler:v1.25")), misses{
+			"scaled to zero": replicas(0), "the CNI": image("example.com/aws-node:v1"), "nothing is converted": func(c *cluster) { c.pools = nil },
+		}},
+		{"descheduler", "consolidation", image("example.com/descheduler/descheduler@sha256:00"), misses{"the scheduler": image("example.com/descheduler/kube-scheduler")}},
+		{"overprovisioning-placeholders", "3 pause pods", all(image("pause:3.10"), podSpec(`priority: -1`)), misses{
+			"an ordinary priority": podSpec(`priority: 0`), "real work": image("example.com/batch"),
+		}},
+		{"job-launcher", "pod_annotations", image("example.com/gitlab-org/gitlab-runner:alpine"), misses{"the server": image("example.com/gitlab-org/gitlab")}},
+	})
+}
+
+func TestPlaceholdersGetNoOtherFinding(t *testing.T) {
+	c := healthy()
+	all(image("pause:3.10"), podSpec(`{priority: -1, topologySpreadConstraints: null}`), noBudget)(c)
+	if found := Run(c.input()); len(found) != 1 {
+		t.Errorf("got %+v", found)
+	}
+}

@@ -1,0 +1,123 @@
+package audit
+
+import (
+	"fmt"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// gate is the webhooks that refuse requests while one Service is down.
+type gate struct {
+	names     []string
+	gatesPods bool
+}
+
+func (a *auditor) gates() map[types.NamespacedName]gate {
+	gates := map[types.NamespacedName]gate{}
+	add := func(name string, client admissionv1.WebhookClientConfig, policy *admissionv1.FailurePolicyType, rules []admissionv1.RuleWithOperations) {
+		if client.Service == nil || ptr.Deref(policy, admissionv1.Fail) != admissionv1.Fail {
+			return
+		}
+		service := types.NamespacedName{Namespace: client.Service.Namespace, Name: client.Service.Name}
+		g := gates[service]
+		gates[service] = gate{append(g.names, name), g.gatesPods || slices.ContainsFunc(rules, coversNewPods)}
+	}
+	for _, configuration := range a.Cluster.ValidatingWebhooks {
+		for _, hook := range configuration.Webhooks {
+			add(hook.Name, hook.ClientConfig, hook.FailurePolicy, hook.Rules)
+		}
+	}
+	for _, configuration := range a.Cluster.MutatingWebhooks {
+		for _, hook := range configuration.Webhooks {
+			add(hook.Name, hook.ClientConfig, hook.FailurePolicy, hook.Rules)
+		}
+	}
+	return gates
+}
+
+func coversNewPods(rule admissionv1.RuleWithOperations) bool {
+	return hasAny(rule.Operations, admissionv1.Create, admissionv1.OperationAll) &&
+		hasAny(rule.APIGroups, "", "*") && hasAny(rule.Resources, "pods", "*", "*/*")
+}
+
+func hasAny[T comparable](values []T, wanted ...T) bool {
+	return slices.ContainsFunc(values, func(value T) bool { return slices.Contains(wanted, value) })
+}
+
+func (a *auditor) checkWebhooks() {
+	gates := a.gates()
+	for _, service := range a.Cluster.Services {
+		g, gated := gates[types.NamespacedName{Namespace: service.Namespace, Name: service.Name}]
+		if !gated {
+			continue
+		}
+		backends := a.behind(service)
+		if slices.ContainsFunc(backends, a.keepsOneUp) {
+			continue
+		}
+		refused := "the requests that it checks are refused"
+		if g.gatesPods {
+			refused = "no pod that it checks can be created, replacements for evicted pods included"
+		}
+		slices.Sort(g.names)
+		for _, w := range backends {
+			replicas := "its only replica"
+			if w.Replicas > 1 {
+				replicas = fmt.Sprintf("all %d replicas at once", w.Replicas)
+			}
+			if w.Replicas > 0 {
+				a.add(finding.New("webhook-can-go-down", w.Ref.String(),
+					"It serves the fail-closed admission webhook %s, and Karpenter may evict %s. Until it is back, %s.", list(slices.Compact(g.names)), replicas, refused))
+			}
+		}
+	}
+}
+
+// keepsOneUp reports whether some pod of the workload is sure to run throughout.
+func (a *auditor) keepsOneUp(w *workload.Workload) bool {
+	move, moves := a.Moves[w.Ref]
+	if !moves {
+		return w.Replicas > 0
+	}
+	// The migration itself stops a single replica that cannot surge, whatever protects it later.
+	return move.How != workload.Restart && move.How != workload.Remove && (mover{w, move}.holdsItsNode() ||
+		slices.ContainsFunc(w.PDBs, func(pdb *policyv1.PodDisruptionBudget) bool { return a.budgets[pdb].allowed() < w.Replicas }))
+}
+
+type label struct{ namespace, key, value string }
+
+func indexByLabel(set *workload.Set) map[label][]*workload.Workload {
+	index := map[label][]*workload.Workload{}
+	for _, w := range set.All {
+		for key, value := range w.Template.Labels {
+			l := label{w.Ref.Namespace, key, value}
+			index[l] = append(index[l], w)
+		}
+	}
+	return index
+}
+
+// behind returns the workloads that a Service selects.
+func (a *auditor) behind(service *corev1.Service) []*workload.Workload {
+	var candidates []*workload.Workload
+	for key, value := range service.Spec.Selector {
+		having := a.byLabel[label{service.Namespace, key, value}]
+		if len(having) == 0 {
+			return nil
+		}
+		if candidates == nil || len(having) < len(candidates) {
+			candidates = having
+		}
+	}
+	selector := labels.ValidatedSetSelector(service.Spec.Selector)
+	return slices.DeleteFunc(slices.Clone(candidates), func(w *workload.Workload) bool { return !selector.Matches(labels.Set(w.Template.Labels)) })
+}
