@@ -2,6 +2,8 @@
 package plan
 
 import (
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/plan/config"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
@@ -59,8 +61,11 @@ type Autoscaler struct {
 	Flags []string `json:"flags"`
 	// NarrowTo holds the --nodes values, min:max:name, of the groups that it
 	// goes on serving. When there are none it is stopped instead.
-	NarrowTo []string          `json:"narrowTo,omitempty"`
-	Ledger   []nodegroup.Entry `json:"ledger,omitempty"`
+	NarrowTo []string `json:"narrowTo,omitempty"`
+	// Command and Args are the container's, as written. They are kept only when it is narrowed.
+	Command []string          `json:"command,omitempty"`
+	Args    []string          `json:"args,omitempty"`
+	Ledger  []nodegroup.Entry `json:"ledger,omitempty"`
 }
 
 // Role is the part that a group plays in the migration.
@@ -117,4 +122,8 @@ type Workload struct {
 	RestartsIn []string `json:"restartsIn,omitempty"`
 	// Owner is the tool that would revert a change to it.
 	Owner string `json:"owner,omitempty"`
+	// Tolerations and Affinity are its template's own. They are kept only when a
+	// phase patches them, so that the patch and its reverse can be exported.
+	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
+	Affinity    *corev1.Affinity    `json:"affinity,omitempty"`
 }

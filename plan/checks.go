@@ -1,0 +1,108 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+	"github.com/karpentermigrate/karpenter-migrate/nodepool"
+	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// checkInput says what the input leaves unknown.
+func (b *builder) checkInput() {
+	for _, gap := range b.snapshot.Gaps {
+		f := finding.New("read-failed", finding.ClusterSubject, "Could not read %s: %s", gap.What, gap.Reason)
+		if gap.Optional {
+			f = finding.New("optional-read-failed", finding.ClusterSubject, "Could not read %s: %s", gap.What, gap.Reason)
+		}
+		if gap.Permission != "" {
+			f = f.WithFix("Grant %s, and plan again.", gap.Permission)
+		}
+		b.report(f)
+	}
+
+	k := &b.snapshot.Kubernetes
+	partial := func(lacks bool, what, consequence, command string) {
+		if lacks {
+			b.report(finding.New("input-partial", finding.ClusterSubject, "The input has no %s, so %s.", what, consequence).
+				WithFix("Plan with --cluster, or add the output of:\n%s", command))
+		}
+	}
+	partial(b.snapshot.AWS.Cluster == nil, "description of the cluster", "its version, network and security group are unknown",
+		"aws eks describe-cluster --name CLUSTER")
+	partial(len(k.Nodes) == 0, "nodes", "what runs on each group is unknown", "kubectl get nodes -o yaml")
+	const workloads = "kubectl get pods,deployments,replicasets,statefulsets,daemonsets,jobs,cronjobs,pdb,hpa,pvc,pv -A -o yaml"
+	partial(len(b.workloads.All) == 0, "workloads", "none is protected, shifted or checked", workloads)
+	partial(len(b.workloads.All) > 0 && len(k.Pods) == 0, "pods", "templates stand in for them and bare pods go unseen", workloads)
+	unseen := b.refs(func(m *mover) bool { return m.Object == nil && (m.Scalable() || m.Ref.Kind == workload.DaemonSet) })
+	partial(len(unseen) > 0, "controller for the pods of "+listed(names(unseen)), "the plan cannot patch them", workloads)
+
+	if len(b.groups) == 0 {
+		b.report(finding.New("no-node-groups", finding.ClusterSubject, "The input has no node group, so the plan creates no pool."))
+		return
+	}
+	var resolved []*nodegroup.Group
+	for _, g := range b.groups {
+		resolved = append(resolved, g.Group)
+	}
+	var strays []string
+	for _, node := range nodegroup.Ungrouped(resolved, k.Nodes) {
+		strays = append(strays, node.Name)
+	}
+	if len(strays) > 0 {
+		b.report(finding.New("nodes-outside-groups", finding.ClusterSubject,
+			"No group in the input accounts for %s: %s. The plan leaves them, and after cutover nothing scales them.", counted(len(strays), "node"), listed(strays)))
+	}
+}
+
+// checkObjects validates the pools in the forms that phases give them.
+func (b *builder) checkObjects() {
+	validator := nodepool.NewValidator(b.snapshot.Kubernetes.CRDs)
+	for _, phase := range b.plan.Phases {
+		for _, step := range phase.Steps {
+			for _, object := range step.Objects {
+				// Convert has validated the classes and the lasting pools.
+				if object.NodePool == nil || phase.Name == Finalize {
+					continue
+				}
+				if err := validator.Validate(object); err != nil {
+					b.report(finding.New("pool-form-invalid", object.String(), "The API server would reject it in %s: %v", phase.Name, err))
+				}
+			}
+		}
+	}
+}
+
+// checkOwners raises one finding for all the patched objects that a tool could put back.
+func (b *builder) checkOwners() {
+	byTool, reverts := map[string][]workload.Ref{}, false
+	ca := b.plan.Autoscaler
+	for _, m := range b.movers {
+		patched := m.planned.Move == workload.Shift || m.planned.DoNotDisrupt || m.annotateEarly || b.needsToleration(m) ||
+			m.planned.Move == workload.Surge && m.drained || ca != nil && ca.Deployment == m.Ref
+		if owner := m.Owner(); patched && owner.Tool != "" {
+			byTool[owner.Tool], reverts = append(byTool[owner.Tool], m.Ref), reverts || owner.Reverts
+		}
+	}
+	var parts []string
+	for _, tool := range slices.Sorted(maps.Keys(byTool)) {
+		parts = append(parts, tool+" ("+listed(names(byTool[tool]))+")")
+	}
+	switch owners := strings.Join(parts, "; "); {
+	case reverts:
+		b.report(finding.New("owner-may-revert-patches", finding.ClusterSubject, "The plan patches objects that these tools own and may put back: %s.", owners))
+	case owners != "":
+		b.report(finding.New("upgrade-may-revert-patches", finding.ClusterSubject, "The plan patches objects that an upgrade by these tools would put back: %s.", owners))
+	}
+}
+
+func names(refs []workload.Ref) []string {
+	texts := make([]string, len(refs))
+	for i, ref := range refs {
+		texts[i] = ref.String()
+	}
+	return texts
+}

@@ -1,0 +1,72 @@
+package plan
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/config"
+	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+func (b *builder) consents(harm config.Harm, subject string) bool {
+	return config.Allows(b.config.Consent, harm, subject)
+}
+
+// checkConsent blocks the drain for each harm that it would do unasked.
+func (b *builder) checkConsent() {
+	for _, m := range b.movers {
+		harm, needed := m.planned.Move.Harm()
+		subject := m.Ref.String()
+		if !needed || !m.drained {
+			continue
+		}
+		switch m.planned.Move {
+		case workload.Restart:
+			b.require(harm, finding.New("downtime-needs-consent", subject,
+				"It has one replica and %s, so moving it means downtime.", whyNoSurge(m.Workload)), "Run a second replica")
+		case workload.Remove:
+			b.require(harm, finding.New("bare-pod-needs-consent", subject,
+				"It has no controller, so nothing will replace it when its node is drained."), "Delete it or give it a controller")
+		case workload.Wait:
+			// A Job is waited for, and needs no consent. A server never finishes.
+			if policy := m.Template.Spec.RestartPolicy; m.Scalable() && (policy == "" || policy == corev1.RestartPolicyAlways) {
+				b.require(harm, finding.New("completion-never-comes", subject,
+					"It is marked safe to evict on completion, but its pods restart for ever, so the drain would wait in vain."), "Change the annotation")
+			}
+		}
+	}
+	for _, g := range b.groups {
+		for _, node := range g.Nodes {
+			if g.drains() && node.Annotations[workload.ScaleDownDisabled] == "true" {
+				b.require(config.DrainDisabledNode, finding.New("disabled-node-needs-consent", "Node/"+node.Name,
+					"It is annotated scale-down-disabled, and the drain of %s would remove it.", g.Name), "Remove the annotation")
+			}
+		}
+	}
+}
+
+func (b *builder) require(harm config.Harm, f finding.Finding, alternative string) {
+	if b.consents(harm, f.Subject) {
+		return
+	}
+	b.report(f.WithFix("%s, or add this to the config and plan again:\nconsent:\n- {allow: %s, subject: %q}", alternative, harm, f.Subject))
+}
+
+func needsOnlyConsent(f finding.Finding) bool {
+	return f.Code == "downtime-needs-consent" || f.Code == "bare-pod-needs-consent" || f.Code == "disabled-node-needs-consent"
+}
+
+func whyNoSurge(w *workload.Workload) string {
+	_, _, rolls := w.Rollout()
+	switch {
+	case w.Object == nil:
+		return "a controller that is not in the input or not understood"
+	case w.Ref.Kind != workload.Deployment:
+		return "a " + w.Ref.Kind + " cannot start a replacement first"
+	case w.HoldsExclusiveVolume():
+		return "a volume that two nodes may not share"
+	case !rolls:
+		return "is paused or uses the Recreate strategy"
+	}
+	return "a rollout that stops the old pod first"
+}

@@ -1,0 +1,100 @@
+- code: pdb-looser-than-autoscaler
+  severity: warning
+  title: A new PDB protects less than safe-to-evict did
+  why: >-
+    safe-to-evict "false" kept Cluster Autoscaler from ever evicting these pods. A
+    PDB that did the same would block every drain, so the new one allows one
+    eviction at a time.
+  fix: "If the pods must not be evicted at all, set protection: strict in the config."
+- code: safe-to-evict-has-pdb
+  severity: warning
+  title: An existing PDB takes over from safe-to-evict
+  why: >-
+    Karpenter ignores safe-to-evict. The plan adds no second PDB, because a pod
+    that matches two cannot be evicted at all.
+  fix: "Check that the PDB is as tight as the workload needs. protection: strict also adds do-not-disrupt."
+- code: pdb-selector-ambiguous
+  severity: warning
+  title: No PDB can select just this workload's pods
+  why: >-
+    A PDB that also matched other pods would count them as replicas, and could
+    make them unevictable. Unless protection is pdb-only, the workload gets
+    do-not-disrupt instead.
+  fix: Give its pods a label of their own, and plan again.
+- code: pdb-blocks-drains
+  severity: warning
+  title: A new PDB allows no eviction
+  why: >-
+    With protection pdb-only, a blocking PDB stands in for do-not-disrupt. It also
+    stops node upgrades, kubectl drain and this migration's drain.
+  fix: "Move or finish the pods yourself when a drain waits on them, or use protection: balanced."
+- code: do-not-disrupt-added
+  severity: info
+  title: The workload gets karpenter.sh/do-not-disrupt
+  why: >-
+    It is the closest match to safe-to-evict "false". Nodes that run these pods
+    are neither consolidated nor replaced for a new AMI.
+  fix: Add the annotation to the workload's source too, so that the next deploy keeps it.
+- code: do-not-disrupt-needed
+  severity: warning
+  title: The workload needs karpenter.sh/do-not-disrupt, and the plan cannot add it
+  why: >-
+    Karpenter ignores safe-to-evict. The plan adds its own annotation only where it
+    can change the template without causing a restart of its own.
+  fix: 'Add karpenter.sh/do-not-disrupt: "true" to the pod template before finalize.'
+- code: implicit-protection-ends
+  severity: warning
+  title: A protection that needed no annotation ends
+  why: >-
+    Cluster Autoscaler leaves alone the nodes of bare pods and, unless its flags say
+    otherwise, of pods with local storage, of custom controllers and in kube-system.
+    Karpenter evicts them like any other pod.
+  fix: 'If eviction would hurt, add a PDB or karpenter.sh/do-not-disrupt: "true". If not, mark the pods safe-to-evict "true".'
+- code: spread-counts-tainted-nodes
+  severity: blocker
+  phase: coexist
+  title: A hard spread would count nodes that the workload cannot use
+  why: >-
+    By default a spread rule counts tainted nodes. A tainted node in a domain of its
+    own holds none of the workload's pods, so the scheduler refuses to add any
+    elsewhere, and they stay Pending.
+  fix: "Set nodeTaintsPolicy: Honor on the constraint, or set strategy: cordon in the config."
+- code: wave-empty
+  severity: warning
+  title: A configured wave shifts nothing
+  why: >-
+    Waves take only replicated, stateless Deployments that a pool can host. An
+    empty wave gets no phase, so the later shifts are numbered lower.
+  fix: Correct the wave's namespaces, workloads or selector, or remove it.
+- code: wave-not-followed
+  severity: warning
+  title: A workload is not in the wave that the config gives it
+  why: >-
+    A workload is shifted only where a rollout is safe; otherwise it moves in the
+    drain. One whose hard spread counts tainted nodes always goes first.
+  fix: Change the workload as the message suggests, or change the wave.
+- code: downtime-needs-consent
+  severity: blocker
+  phase: drain
+  title: Moving a single replica means downtime
+  why: Its one pod must stop before the next can start, so it is down until the new pod is ready.
+  fix: "Run a second replica, or add a consent entry with allow: downtime."
+- code: bare-pod-needs-consent
+  severity: blocker
+  phase: drain
+  title: A pod with no controller would be lost
+  why: Nothing creates it again once it is evicted.
+  fix: "Delete it or give it a controller, or add a consent entry with allow: evict-bare-pod."
+- code: disabled-node-needs-consent
+  severity: blocker
+  phase: drain
+  title: A node is marked scale-down-disabled
+  why: Someone told Cluster Autoscaler never to remove this node, and the drain would.
+  fix: "Remove the annotation, or add a consent entry with allow: drain-scale-down-disabled."
+- code: completion-never-comes
+  severity: warning
+  title: The drain would wait for pods that never finish
+  why: >-
+    Pods marked safe-to-evict "on-completion" are waited for. These are restarted
+    whenever they exit, so the drain stops when pace.jobTimeout has passed.
+  fix: "Change the annotation, or add a consent entry with allow: interrupt-job."

@@ -1,0 +1,154 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+	"github.com/karpentermigrate/karpenter-migrate/nodepool"
+	"github.com/karpentermigrate/karpenter-migrate/plan/config"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/placement"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+func (b *builder) convertGroups() {
+	converted := nodepool.Convert(b.conversionInput())
+	b.pools = converted.Pools
+	poolGroup := map[string]*group{}
+	for _, pool := range b.pools {
+		metav1.SetMetaDataLabel(&pool.NodePool.ObjectMeta, ManagedByLabel, ManagedBy)
+		metav1.SetMetaDataLabel(&pool.NodeClass.ObjectMeta, ManagedByLabel, ManagedBy)
+		b.poolTargets.All = append(b.poolTargets.All, placement.Pool(pool.NodePool))
+		for _, name := range pool.Groups {
+			planned := b.byName[name].planned
+			planned.Pools = append(planned.Pools, pool.NodePool.Name)
+		}
+		poolGroup[pool.NodePool.Name] = b.byName[pool.Groups[0]]
+	}
+	// A pod that has already moved still counts towards the group that it left.
+	b.leftGroup = map[string]*group{}
+	for _, node := range b.snapshot.Kubernetes.Nodes {
+		if g := poolGroup[node.Labels[karpv1.NodePoolLabelKey]]; g != nil {
+			b.leftGroup[node.Name] = g
+		}
+	}
+	for _, g := range b.groups {
+		if g.kept() {
+			g.planned.Ledger = nil
+			continue
+		}
+		g.planned.Ledger = slices.Concat(converted.Ledgers[g.Name], g.planned.Ledger)
+		b.reportLedger(g.subject(), g.planned.Ledger)
+	}
+}
+
+func (b *builder) conversionInput() nodepool.Input {
+	k := &b.snapshot.Kubernetes
+	in := nodepool.Input{
+		Inventory: &b.snapshot.AWS, DaemonSets: k.DaemonSets, CRDs: k.CRDs,
+		SelectedLabels: b.selectedLabels(), KarpenterVersion: b.plan.Karpenter.Version,
+		Scaling: map[string]nodegroup.Scaling{}, Overrides: map[string]nodepool.Override{},
+		Improve: nodepool.Improve(b.config.Improve),
+	}
+	for _, g := range b.groups {
+		if g.kept() {
+			continue
+		}
+		o := b.config.Groups[g.Name]
+		in.Groups, in.Scaling[g.Name] = append(in.Groups, g.Group), g.scaling
+		in.Overrides[g.Name] = nodepool.Override{
+			Role: o.Role, InstanceProfile: o.InstanceProfile, AMIFamily: o.AMIFamily, AMI: o.AMI,
+			InstanceTypes: o.InstanceTypes, MaxPods: o.MaxPods, UserData: o.UserData,
+		}
+	}
+	for _, pool := range k.NodePools {
+		in.TakenNames = append(in.TakenNames, pool.Name)
+	}
+	for _, class := range k.NodeClasses {
+		in.TakenNames = append(in.TakenNames, class.Name)
+	}
+	return in
+}
+
+// selectedLabels returns the node labels that decide where some workload goes.
+func (b *builder) selectedLabels() []string {
+	keys := map[string]bool{}
+	for _, w := range b.workloads.All {
+		// The controller never runs on a pool, whatever labels the pool has.
+		if w != b.controller {
+			for _, key := range placement.Keys(&w.Template.Spec) {
+				keys[key] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(keys))
+}
+
+// poolObjects returns one form of every pool.
+func (b *builder) poolObjects(form func(nodepool.Pool) *karpv1.NodePool) []Object {
+	var objects []Object
+	for _, pool := range b.pools {
+		objects = append(objects, Object{NodePool: form(pool)})
+	}
+	return objects
+}
+
+func lastingForm(pool nodepool.Pool) *karpv1.NodePool { return pool.NodePool }
+
+// openForm takes any pod, but disrupts none: consolidation would move pods back
+// to the old nodes, and losing the taint marks every node as drifted.
+func (b *builder) openForm(pool nodepool.Pool) *karpv1.NodePool {
+	open := pool.NodePool.DeepCopy()
+	disruption := &open.Spec.Disruption
+	disruption.ConsolidationPolicy = karpv1.ConsolidationPolicyWhenEmpty
+	disruption.ConsolidateAfter = karpv1.MustParseNillableDuration("5m")
+	disruption.Budgets = append(disruption.Budgets, karpv1.Budget{
+		Nodes: "0", Reasons: []karpv1.DisruptionReason{karpv1.DisruptionReasonDrifted},
+	})
+
+	// Tainted and untainted nodes each need the whole limit, and a node more in every zone for rollouts.
+	const sides = 2
+	zones := b.zoneCount(pool)
+	for name, limit := range open.Spec.Limits {
+		room := pool.LargestNode[name].DeepCopy()
+		room.Mul(int64(zones))
+		room.Add(limit)
+		room.Mul(sides)
+		open.Spec.Limits[name] = room
+	}
+	return open
+}
+
+func (b *builder) zoneCount(pool nodepool.Pool) int {
+	var zones []string
+	unplaced := 0
+	for _, name := range pool.Groups {
+		g := b.byName[name]
+		zones = append(zones, g.Zones...)
+		if len(g.Zones) == 0 {
+			// Each subnet may be in a zone of its own.
+			unplaced += len(g.Subnets)
+		}
+	}
+	slices.Sort(zones)
+	return max(1, len(slices.Compact(zones))+unplaced)
+}
+
+// heldForm takes no pod that was not sent to it.
+func (b *builder) heldForm(pool nodepool.Pool) *karpv1.NodePool {
+	held := b.openForm(pool)
+	if b.config.Strategy == config.Taint {
+		held.Spec.Template.Spec.Taints = append(held.Spec.Template.Spec.Taints, workload.MigrationTaint())
+		return held
+	}
+	if held.Spec.Limits == nil {
+		held.Spec.Limits = karpv1.Limits{}
+	}
+	held.Spec.Limits[corev1.ResourceCPU] = resource.MustParse("0")
+	return held
+}
