@@ -1,19 +1,197 @@
 package nodepool
 
 import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup/bootstrap"
 )
 
+// userDataRoom is EC2's 16 KiB, less the cluster certificate, labels and taints that Karpenter adds.
+const userDataRoom = 13 << 10
+
+// convertUserData lifts what Karpenter has fields for out of the group's user
+// data, keeps the rest, and settles a custom AMI's family.
 func (c *conversion) convertUserData() {
-	switch {
-	case c.override.UserData != nil && *c.override.UserData != "":
-		c.class.UserData = c.override.UserData
-	case c.override.UserData == nil && aws.ToString(c.group.Launch.Data.UserData) != "":
-		c.record(nodegroup.Entry{
-			Setting: "launchTemplate.UserData", Fate: nodegroup.Unknown, Code: "user-data-unconverted",
-			Note: "The group's own template has user data, which was not converted.",
+	data := []byte(aws.ToString(c.group.Launch.Data.UserData))
+	own := bootstrap.Parse(data, "")
+	if c.family == "" {
+		c.inferFamily(own.Family)
+	}
+	// Replaced user data may be for another family, and still gives the labels and taints.
+	if family := bootstrapFamily(c.family); family != own.Family && (c.override.UserData == nil || own.Family == "") {
+		own = bootstrap.Parse(data, family)
+	}
+	rest := own.UserData
+	if c.override.UserData == nil {
+		c.liftUserData(own)
+		c.checkJoin(own)
+	} else {
+		own.Ledger = c.supersede(own.Ledger)
+		c.liftUserData(own)
+		rest = c.readReplacement(*c.override.UserData)
+	}
+	if c.family == awsv1.AMIFamilyCustom && !strings.Contains(rest, "karpenter.sh/unregistered") {
+		c.recordUserData(nodegroup.Entry{
+			Setting: "userData", Fate: nodegroup.NoEquivalent, Code: "user-data-custom-family",
+			Note: "With the Custom family Karpenter adds nothing, and the user data does not register the node with the taint karpenter.sh/unregistered:NoExecute.",
 		})
 	}
+	if c.family == awsv1.AMIFamilyBottlerocket {
+		c.checkBottlerocket(rest)
+	}
+	c.setUserData(rest)
+}
+
+func (c *conversion) liftUserData(found bootstrap.Result) {
+	maps.Copy(c.bootLabels, found.Labels)
+	for _, taint := range found.Taints {
+		c.bootTaints = append(slices.DeleteFunc(c.bootTaints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) }), taint)
+	}
+	c.class.InstanceStorePolicy = cmp.Or(found.InstanceStorePolicy, c.class.InstanceStorePolicy)
+	if found.Kubelet != nil {
+		// Every field is omitempty, so this lays those that are set over the others.
+		settings, _ := json.Marshal(found.Kubelet)
+		_ = json.Unmarshal(settings, c.class.Kubelet)
+	}
+	for _, key := range found.LifecycleLabels {
+		c.liftLifecycleLabel(key)
+	}
+	for _, entry := range found.Ledger {
+		if entry.Code == "user-data-max-pods-computed" {
+			entry = c.settleMaxPods(entry)
+		}
+		c.recordUserData(entry)
+	}
+}
+
+func (c *conversion) liftLifecycleLabel(key string) {
+	entry := nodegroup.Entry{Setting: "userData", Value: key + "=$(instance-life-cycle)"}
+	if types := c.group.CapacityTypes; len(types) == 1 && types[0] != nodegroup.Reserved {
+		c.bootLabels[key] = types[0]
+		entry.Fate, entry.Target, entry.Result = nodegroup.Converted, "spec.template.metadata.labels", key+"="+types[0]
+	} else {
+		entry.Fate, entry.Code = nodegroup.NoEquivalent, "user-data-approximated"
+		if slices.Contains(c.env.SelectedLabels, key) {
+			entry.Code = "user-data-computed-at-boot"
+		}
+		entry.Note = fmt.Sprintf("The label %s says at boot whether the node is spot. The new nodes have karpenter.sh/capacity-type instead.", key)
+	}
+	c.recordUserData(entry)
+}
+
+// settleMaxPods replaces a number computed at boot with the config's, or the nodes'.
+func (c *conversion) settleMaxPods(entry nodegroup.Entry) nodegroup.Entry {
+	var seen []int32
+	for _, node := range c.group.Nodes {
+		if pods := node.Status.Capacity.Pods().Value(); pods > 0 {
+			seen = append(seen, int32(pods))
+		}
+	}
+	switch {
+	case c.override.MaxPods > 0:
+		seen, entry.Code, entry.Note = []int32{c.override.MaxPods}, "", "set in the config"
+	case len(seen) == 0:
+		return entry
+	case slices.Min(seen) == slices.Max(seen):
+		entry.Code, entry.Note = "", "computed at boot; fixed at what the group's nodes have"
+	default:
+		entry.Code = "user-data-approximated"
+		entry.Note += fmt.Sprintf(". Today's nodes have %d to %d; the new ones get the lowest.", slices.Min(seen), slices.Max(seen))
+		entry.Fix = "Set groups.NAME.maxPods in the config to choose another number."
+	}
+	c.class.Kubelet.MaxPods = new(slices.Min(seen))
+	entry.Fate, entry.Target, entry.Result = nodegroup.Approximated, "spec.kubelet.maxPods", fmt.Sprint(slices.Min(seen))
+	return entry
+}
+
+// checkJoin reports a group that EKS does not bootstrap, and whose user data does not either.
+func (c *conversion) checkJoin(own bootstrap.Result) {
+	launch := c.group.Launch
+	if own.Bootstraps > 0 || launch.Data.ImageId == nil || c.family == "" || c.family == awsv1.AMIFamilyCustom {
+		return
+	}
+	c.recordUserData(nodegroup.Entry{
+		Setting: "userData", Fate: nodegroup.Unknown, Code: "user-data-no-bootstrap",
+		Note: fmt.Sprintf("The group brings its own AMI, but its user data does not join the cluster. Karpenter will bootstrap it as %s.", c.family),
+	})
+}
+
+// supersede rewrites the ledger of user data that the config replaces. What was
+// lifted still holds; the rest is gone, and raises one finding in all.
+func (c *conversion) supersede(ledger []nodegroup.Entry) []nodegroup.Entry {
+	untranslated := 0
+	for i := range ledger {
+		entry := &ledger[i]
+		if entry.Code == "user-data-max-pods-computed" || entry.Code == "" && entry.Target != "spec.userData" {
+			continue
+		}
+		if entry.Code != "" {
+			untranslated++
+		}
+		*entry = nodegroup.Entry{Setting: entry.Setting, Value: entry.Value, Fate: nodegroup.NoEquivalent, Note: "replaced by the config's userData"}
+	}
+	if untranslated > 0 {
+		ledger = append(ledger, nodegroup.Entry{
+			Setting: "userData", Fate: nodegroup.Approximated, Code: "user-data-replaced",
+			Note: fmt.Sprintf("The config replaces user data in which not everything could be translated. The ledger lists those lines (%d).", untranslated),
+		})
+	}
+	return ledger
+}
+
+// readReplacement returns the config's user data: as written, unless it holds
+// something that Karpenter must be told of, or would misread.
+func (c *conversion) readReplacement(text string) string {
+	if c.family == awsv1.AMIFamilyCustom {
+		return text
+	}
+	found := bootstrap.Parse([]byte(text), bootstrapFamily(c.family))
+	if c.family == "" {
+		c.inferFamily(found.Family)
+	}
+	verbatim := !strings.HasPrefix(text, "#cloud-") && !strings.Contains(text, "<powershell>") && strings.ContainsAny(strings.TrimSpace(text), " #[")
+	for i, entry := range found.Ledger {
+		verbatim = verbatim && (entry.Target == "spec.userData" && entry.Result == "" || entry.Fate == nodegroup.Unknown)
+		found.Ledger[i].Setting = "config." + entry.Setting
+		found.Ledger[i].Note = strings.Replace(entry.Note, "User data", "The config's userData", 1)
+	}
+	c.liftUserData(found)
+	if verbatim && !strings.Contains(strings.ToLower(text), "base64") {
+		return text
+	}
+	return found.UserData
+}
+
+func (c *conversion) setUserData(text string) {
+	if text == "" {
+		return
+	}
+	c.class.UserData = &text
+	if len(text) > userDataRoom {
+		c.recordUserData(nodegroup.Entry{
+			Setting: "userData", Fate: nodegroup.NoEquivalent, Code: "user-data-too-large",
+			Note: fmt.Sprintf("The user data is %d bytes unpacked; about %d fit beside Karpenter's own.", len(text), userDataRoom),
+		})
+	}
+	if _, found := bootstrap.MaskSecrets(text); found {
+		c.recordUserData(nodegroup.Entry{
+			Setting: "userData", Fate: nodegroup.Converted, Target: "spec.userData", Code: "user-data-secret",
+			Note: "The user data holds what looks like a password, token or key, which is copied to the EC2NodeClass.",
+		})
+	}
+}
+
+func (c *conversion) recordUserData(entry nodegroup.Entry) {
+	entry.Fix = strings.ReplaceAll(entry.Fix, "groups.NAME.", "groups."+c.group.Name+".")
+	c.record(entry)
 }

@@ -26,17 +26,33 @@
   fix: >-
     Set groups.NAME.userData in the config to the same user data with one plain
     call at the top level, outside any condition, function or && chain.
-- code: user-data-no-bootstrap
+- code: user-data-custom-family
   severity: blocker
   phase: coexist
+  title: The Custom family needs user data that joins the cluster
+  why: >-
+    Karpenter passes the user data on unchanged. A node that registers without
+    the unregistered taint takes pods before it has its labels and taints.
+  fix: >-
+    Set groups.NAME.userData in the config to user data that joins the cluster
+    with that taint, or choose another groups.NAME.amiFamily.
+- code: user-data-replaced
+  severity: warning
+  title: The config replaces user data that was not fully translated
+  why: >-
+    Labels, taints and kubelet settings that could be read from the old user data
+    still apply. Everything else in it is gone.
+  fix: Check the group's ledger for lines that the replacement should cover.
+- code: user-data-no-bootstrap
+  severity: warning
   title: The user data does not show how the node joins the cluster
   why: >-
     EKS adds nothing to the user data of a custom AMI or a self-managed group, so
     the AMI or a downloaded script must join the cluster. That would happen as
     well as Karpenter's own bootstrap, with settings that the plan cannot see.
   fix: >-
-    Make sure that the AMI does not join by itself, then set groups.NAME.userData
-    in the config, with the labels and taints in a plain bootstrap call.
+    Make sure that the AMI does not join by itself. To add labels or taints, give
+    them in a plain bootstrap call in groups.NAME.userData in the config.
 - code: user-data-after-bootstrap
   severity: blocker
   phase: coexist

@@ -255,7 +255,7 @@ func identifierOf(assignment *syntax.Stmt) string {
 
 // A subshell keeps the script's variables, functions and options, which a later part would not have.
 const (
-	deferStart = "\n# Karpenter calls bootstrap.sh after this script, so the rest waits for the kubelet.\n(\nuntil systemctl is-active --quiet kubelet; do sleep 1; done\n"
+	deferStart = "\n# Karpenter calls bootstrap.sh after this script, so the rest waits for the kubelet.\n(\nuntil pgrep -x kubelet >/dev/null; do sleep 1; done\n"
 	deferEnd   = "\n) >>/var/log/post-bootstrap.log 2>&1 &\n"
 )
 

@@ -97,6 +97,7 @@ func (v *variables) forget(stmt *syntax.Stmt) {
 			switch node.Args[0].Lit() {
 			case "source", ".", "eval":
 				v.opaque = true
+				clear(v.values)
 			case "read", "mapfile", "readarray", "unset", "getopts", "printf":
 				if node.Args[0].Lit() == "printf" && (len(node.Args) < 2 || node.Args[1].Lit() != "-v") {
 					break
