@@ -53,7 +53,7 @@ func (l *loader) addObject(o document.Object, t document.Type) error {
 	if err := o.Decode(t.Kind, decoded); err != nil {
 		return err
 	}
-	if err := completeName(k, decoded, o); err != nil {
+	if err := l.completeName(k, decoded, o); err != nil {
 		return err
 	}
 	if t.APIVersion != k.GroupVersion().String() {
@@ -73,7 +73,7 @@ func (l *loader) addObject(o document.Object, t document.Type) error {
 	return nil
 }
 
-func completeName(k *kind, decoded object, o document.Object) error {
+func (l *loader) completeName(k *kind, decoded object, o document.Object) error {
 	decoded.SetName(cmp.Or(decoded.GetName(), strings.TrimSuffix(decoded.GetGenerateName(), "-")))
 	if k.is(namespaced) {
 		decoded.SetNamespace(cmp.Or(decoded.GetNamespace(), metav1.NamespaceDefault))
@@ -84,8 +84,8 @@ func completeName(k *kind, decoded object, o document.Object) error {
 		return o.Fault("this "+k.Kind+" has no metadata.name, so the file may be truncated", "Save it again, or add the name")
 	}
 	for _, name := range []string{decoded.GetName(), decoded.GetNamespace()} {
-		if strings.ContainsAny(name, "{$<") {
-			return o.Fault(fmt.Sprintf("this is an unrendered template: %.60q is not a name", name), "Render it first (helm template, envsubst)")
+		if strings.ContainsAny(name, "{$<") && l.unrendered == nil {
+			l.unrendered = o.Fault(fmt.Sprintf("this is an unrendered template: %.60q is not a name", name), "Render it first (helm template, envsubst)")
 		}
 	}
 	return nil

@@ -3,11 +3,13 @@ package snapshot
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup/autoscaler"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/document"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/trim"
 )
@@ -24,7 +26,9 @@ type loader struct {
 	// ebsEncrypted is nil until a file says whether encryption by default is on.
 	ebsEncrypted *bool
 	// untyped holds the items of a list, such as a PodList, whose kind comes after them.
-	untyped    []document.Object
+	untyped []document.Object
+	// unrendered is the first placeholder found in a name.
+	unrendered error
 	skipped    map[Skipped]int
 	recognized bool
 	nesting    int
@@ -134,6 +138,9 @@ func (l *loader) finish(paths string) (*Snapshot, error) {
 			k.append(&s.Kubernetes, objects[name].object)
 		}
 	}
+	if l.unrendered != nil && !isForAnotherCloud(s) {
+		return nil, l.unrendered
+	}
 	for r, values := range l.resources {
 		for _, id := range slices.Sorted(maps.Keys(values)) {
 			r.append(&s.AWS, values[id].value)
@@ -144,6 +151,13 @@ func (l *loader) finish(paths string) (*Snapshot, error) {
 	}
 	s.AWS.DefaultEBSKey = l.defaultEBSKey()
 	return s, nil
+}
+
+// isForAnotherCloud spots input that rendering would not mend, so that the plan can give the real reason.
+func isForAnotherCloud(s *Snapshot) bool {
+	_, err := autoscaler.Find(s.Kubernetes.Deployments, nil)
+	refusal, ok := errors.AsType[*autoscaler.Refusal](err)
+	return ok && refusal.Code == "autoscaler-other-provider"
 }
 
 func sortGaps(gaps []Gap) []Gap {

@@ -1,0 +1,212 @@
+// Package account reads what AWS knows about one cluster.
+package account
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+)
+
+// callsInFlight is for each service, as each has a quota of its own.
+const callsInFlight = 40
+
+// ErrNoCluster is the error for a cluster name that AWS does not know.
+var ErrNoCluster = errors.New("no such cluster")
+
+// Members is what Kubernetes says about which Auto Scaling groups are the cluster's.
+type Members struct {
+	Nodes []*corev1.Node
+	// Claims reports whether a group is the cluster's, whatever its tags say.
+	Claims func(*asgtypes.AutoScalingGroup) bool
+}
+
+// Request says what to read.
+type Request struct {
+	Cluster string
+	// Members may block; the reads that do not need it go ahead meanwhile.
+	Members func(context.Context) (Members, error)
+	// Accept may stop the read once the cluster and its groups are known.
+	Accept func(*nodegroup.Inventory) error
+	// GroupsOnly leaves out all but the groups and what they launch from.
+	GroupsOnly bool
+	// Progress is told of each finished call, one at a time.
+	Progress func(calls int)
+}
+
+// Result is what was read, in no order.
+type Result struct {
+	Inventory      nodegroup.Inventory
+	OnDemand, Spot map[string]float64
+	Failures       []Failure
+}
+
+type reader struct {
+	Clients
+	Request
+	abort context.CancelCauseFunc
+	slots map[string]chan struct{}
+
+	// mu guards what follows while calls are under way.
+	mu sync.Mutex
+	Result
+	calls int
+	// asked holds the launch template versions already requested.
+	asked map[templateVersion]bool
+}
+
+// Read makes its calls in three rounds, each of which needs the answers of the one before.
+func Read(ctx context.Context, clients Clients, request Request) (*Result, error) {
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	r := &reader{Clients: clients, Request: request, abort: abort, slots: map[string]chan struct{}{}, asked: map[templateVersion]bool{}}
+	r.OnDemand, r.Spot = map[string]float64{}, map[string]float64{}
+	for _, service := range []string{"eks", "autoscaling", "ec2", "iam", "pricing"} {
+		r.slots[service] = make(chan struct{}, callsInFlight)
+	}
+
+	together(ctx, r.cluster, r.nodegroups, r.autoScalingGroups)
+	members, err := r.settleGroups(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if r.GroupsOnly {
+		together(ctx, r.groupTemplates, r.launchConfigurations)
+		together(ctx, r.instanceProfiles, r.subnets, r.images)
+	} else {
+		together(ctx, r.groupTemplates, r.launchConfigurations, r.lifecycleHooks, r.scheduledActions, r.defaultEBSKey)
+		r.details(ctx, members.Nodes)
+	}
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
+	}
+	return &r.Result, nil
+}
+
+func (r *reader) details(ctx context.Context, nodes []*corev1.Node) {
+	together(ctx, r.subnets, r.securityGroups, r.images,
+		func(ctx context.Context) {
+			r.instanceProfiles(ctx)
+			r.accessEntries(ctx)
+		},
+		func(ctx context.Context) {
+			r.instanceTypes(ctx, nodes)
+			together(ctx, r.onDemandPrices, r.spotPrices)
+		})
+}
+
+// settleGroups keeps the cluster's own Auto Scaling groups, out of all in the region.
+func (r *reader) settleGroups(ctx context.Context) (Members, error) {
+	if err := context.Cause(ctx); err != nil {
+		return Members{}, err
+	}
+	in := &r.Inventory
+	if len(in.Nodegroups) == 0 && r.failed(listNodegroups, describeNodegroup) && r.failed(describeGroups) {
+		return Members{}, r.nothingReadable()
+	}
+	members, err := r.Members(ctx)
+	if err != nil {
+		return Members{}, err
+	}
+	if r.Accept != nil {
+		if err := r.Accept(in); err != nil {
+			return Members{}, err
+		}
+	}
+	in.AutoScalingGroups = ownGroups(*in, r.Request.Cluster, members)
+	return members, nil
+}
+
+func (r *reader) failed(calls ...call) bool {
+	return slices.ContainsFunc(r.Failures, func(f Failure) bool {
+		return slices.ContainsFunc(calls, func(c call) bool { return c.what == f.What })
+	})
+}
+
+func (r *reader) nothingReadable() error {
+	reasons := map[string]bool{}
+	for _, f := range r.Failures {
+		if f.Permission != "" {
+			reasons["the IAM action "+f.Permission+" is denied"] = true
+		} else {
+			reasons[f.Reason] = true
+		}
+	}
+	return fmt.Errorf("cannot read any node group of cluster %q: %s", r.Request.Cluster, strings.Join(slices.Sorted(maps.Keys(reasons)), "; "))
+}
+
+// do runs a read, and records a failure instead of returning it.
+func (r *reader) do(ctx context.Context, c call, read func() error) {
+	service, _, _ := strings.Cut(c.action, ":")
+	select {
+	case r.slots[service] <- struct{}{}:
+		defer func() { <-r.slots[service] }()
+	case <-ctx.Done():
+	}
+	err := read()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.calls++; r.Progress != nil {
+		r.Progress(r.calls)
+	}
+	switch {
+	case err == nil:
+	case hasBadCredentials(err) && !c.optional:
+		r.abort(fmt.Errorf("AWS refused the credentials; log in again, or check --profile: %w", err))
+	default:
+		r.Failures = append(r.Failures, c.failure(err))
+	}
+}
+
+// keep adds values to one of the inventory's lists.
+func keep[T any](r *reader, list *[]T, values ...T) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	*list = append(*list, values...)
+}
+
+func together(ctx context.Context, reads ...func(context.Context)) {
+	each(reads, func(read func(context.Context)) { read(ctx) })
+}
+
+func each[T any](items []T, read func(T)) {
+	var running sync.WaitGroup
+	for _, item := range items {
+		running.Go(func() { read(item) })
+	}
+	running.Wait()
+}
+
+// batches sorts names, drops repeats and blanks, and cuts the rest to an API's limit.
+func batches(names []string, size int) [][]string {
+	return slices.Collect(slices.Chunk(distinct(names), size))
+}
+
+func distinct(names []string) []string {
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) bool { return name == "" })
+}
+
+type paginator[Page, Options any] interface {
+	HasMorePages() bool
+	NextPage(context.Context, ...func(*Options)) (*Page, error)
+}
+
+func pages[Page, Options any](ctx context.Context, p paginator[Page, Options], use func(*Page)) error {
+	for p.HasMorePages() {
+		page, err := p.NextPage(ctx)
+		if err != nil {
+			return err
+		}
+		use(page)
+	}
+	return nil
+}

@@ -1,0 +1,103 @@
+package snapshot
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup/autoscaler"
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/account"
+)
+
+const progressInterval = 2 * time.Second
+
+// Scan reads a live cluster and changes nothing. A read that fails becomes a gap,
+// unless nothing useful can be read. A wrong cluster name or kubeconfig is an *InputError.
+// progress, which may be nil, gets a line of text every two seconds.
+func Scan(ctx context.Context, cluster string, connection *Connection, progress func(string)) (*Snapshot, error) {
+	kube, err := newKubeReader(connection.Kube)
+	if err != nil {
+		return nil, err
+	}
+	var awsCalls atomic.Int64
+	stopProgress := report(progress, func() string {
+		return fmt.Sprintf("Read %d Kubernetes objects and made %d AWS calls so far", kube.count.Load(), awsCalls.Load())
+	})
+	defer stopProgress()
+
+	reads, ctx := errgroup.WithContext(ctx)
+	// AWS is asked about Auto Scaling groups while the pods are still coming in.
+	var members account.Members
+	var rootCA []byte
+	membersKnown := make(chan struct{})
+	reads.Go(func() error {
+		rootCA = kube.rootCA(ctx)
+		if err := kube.read(ctx, namesGroups); err != nil {
+			return err
+		}
+		// Planning reports an autoscaler that it cannot use.
+		ca, _ := autoscaler.Find(kube.objects.Deployments, kube.objects.ConfigMaps)
+		members = account.Members{Nodes: kube.objects.Nodes, Claims: ca.Manages}
+		close(membersKnown)
+		return nil
+	})
+	reads.Go(func() error { return kube.read(ctx, func(k *kind) bool { return !namesGroups(k) }) })
+
+	var s *Snapshot
+	reads.Go(func() (err error) {
+		s, err = scanAWS(ctx, NewAWSClients(connection.AWS), account.Request{
+			Cluster:  cluster,
+			Progress: func(calls int) { awsCalls.Store(int64(calls)) },
+			Members: func(ctx context.Context) (account.Members, error) {
+				select {
+				case <-membersKnown:
+					return members, nil
+				case <-ctx.Done():
+					return account.Members{}, context.Cause(ctx)
+				}
+			},
+			Accept: func(in *nodegroup.Inventory) error { return checkSameCluster(cluster, in, rootCA, members.Nodes) },
+		})
+		return err
+	})
+	if err := reads.Wait(); err != nil {
+		return nil, err
+	}
+	if err := kube.nothingReadable(); err != nil {
+		return nil, err
+	}
+	s.Kubernetes, s.Gaps = kube.objects, sortGaps(append(s.Gaps, kube.gaps...))
+	return s, nil
+}
+
+// namesGroups picks the kinds that show which Auto Scaling groups are the cluster's.
+func namesGroups(k *kind) bool {
+	return k.Kind == "Node" || k.Kind == "Deployment" || k.Kind == "ConfigMap"
+}
+
+func report(progress func(string), line func() string) (stop func()) {
+	if progress == nil {
+		return func() {}
+	}
+	done := make(chan struct{})
+	var reporting sync.WaitGroup
+	reporting.Go(func() {
+		for ticks := time.Tick(progressInterval); ; {
+			select {
+			case <-ticks:
+				progress(line())
+			case <-done:
+				return
+			}
+		}
+	})
+	return func() {
+		close(done)
+		reporting.Wait()
+	}
+}

@@ -1,0 +1,65 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/account"
+)
+
+// AWSClients are the AWS calls that a scan makes, as the interfaces EKS,
+// AutoScaling, EC2 and IAM. OnDemandPrices and SpotPrices may be nil.
+type AWSClients = account.Clients
+
+// NewAWSClients returns SDK clients that slow down when AWS throttles them.
+func NewAWSClients(config aws.Config) AWSClients { return account.NewClients(config) }
+
+// AWSOptions tell ScanAWS what only Kubernetes or a plan can know.
+type AWSOptions struct {
+	// Nodes and ASGs find the self-managed groups that no tag ties to the cluster.
+	Nodes []*corev1.Node
+	ASGs  []string
+	// GroupsOnly reads just what nodegroup.Resolve needs: no security groups, instance
+	// types, prices, hooks, scheduled actions, access entries or EBS key.
+	GroupsOnly bool
+}
+
+// ScanAWS reads the AWS part of a snapshot. Reads that fail become gaps, unless no group can be read.
+func ScanAWS(ctx context.Context, cluster string, clients AWSClients, options AWSOptions) (*Snapshot, error) {
+	members := account.Members{Nodes: options.Nodes, Claims: func(group *asgtypes.AutoScalingGroup) bool {
+		return slices.Contains(options.ASGs, aws.ToString(group.AutoScalingGroupName))
+	}}
+	return scanAWS(ctx, clients, account.Request{
+		Cluster: cluster, GroupsOnly: options.GroupsOnly,
+		Members: func(context.Context) (account.Members, error) { return members, nil },
+	})
+}
+
+func scanAWS(ctx context.Context, clients AWSClients, request account.Request) (*Snapshot, error) {
+	result, err := account.Read(ctx, clients, request)
+	if errors.Is(err, account.ErrNoCluster) {
+		return nil, &InputError{Cause: fmt.Sprintf("this AWS account and region have no EKS cluster named %q", request.Cluster),
+			Fix: "Check the name with aws eks list-clusters, and check --region and --profile"}
+	} else if err != nil {
+		return nil, err
+	}
+	s := &Snapshot{AWS: result.Inventory}
+	sortInventory(&s.AWS)
+	for _, failure := range result.Failures {
+		s.Gaps = append(s.Gaps, Gap(failure))
+	}
+	s.Gaps = sortGaps(s.Gaps)
+	priced := slices.AppendSeq(slices.Collect(maps.Keys(result.OnDemand)), maps.Keys(result.Spot))
+	slices.Sort(priced)
+	for _, name := range slices.Compact(priced) {
+		s.Prices = append(s.Prices, Price{InstanceType: name, OnDemand: result.OnDemand[name], Spot: result.Spot[name]})
+	}
+	return s, nil
+}
