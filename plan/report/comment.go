@@ -46,8 +46,7 @@ func (s section) opening() string {
 	if remark == "" {
 		remark = fmt.Sprint(len(s.items))
 	}
-	// Markdown is not read inside a summary, so only HTML needs escaping.
-	text := func(raw string) string { return html.EscapeString(clip(raw, 200)) }
+	text := func(raw string) string { return summaryEscaper.Replace(html.EscapeString(clip(raw, 200))) }
 	return fmt.Sprintf("\n%s<summary><b>%s</b> (%s)</summary>\n\n%s", tag, text(s.title), text(remark), s.header)
 }
 
@@ -97,6 +96,9 @@ func comment(head string, sections []section, command string) string {
 	}
 	return head + out.String()
 }
+
+// Renderers differ on whether a summary holds Markdown. Entities are text either way.
+var summaryEscaper = strings.NewReplacer("*", "&#42;", "_", "&#95;", "[", "&#91;", "`", "&#96;", `\`, "&#92;", "@", "@<!---->")
 
 var markdownEscaper = strings.NewReplacer(
 	"&", "&amp;", "<", "&lt;", ">", "&gt;", "\n", "<br>", "\t", " ",

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
-	"sigs.k8s.io/yaml"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 )
@@ -98,42 +97,4 @@ func diffLines(change plan.Change) []span {
 	}
 	tones := map[string]tone{"+": good, "-": bad, "@": neutral}
 	return mapped(lines, func(line string) span { return span{line, tones[line[:min(1, len(line))]]} })
-}
-
-// maskedYAML masks user data as the script it is: inside YAML it may be quoted
-// or folded out of recognition.
-func maskedYAML(text string) string {
-	if text == "" {
-		return ""
-	}
-	text = strings.TrimSuffix(text, "\n") + "\n"
-	if !strings.Contains(text, "userData") {
-		return text
-	}
-	var document any
-	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
-		return mask(text)
-	}
-	maskUserData(document, false)
-	out, err := yaml.Marshal(document)
-	if err != nil {
-		return mask(text)
-	}
-	return string(out)
-}
-
-// maskUserData also masks annotations, where kubectl keeps a copy of the whole object.
-func maskUserData(value any, inAnnotations bool) {
-	fields, _ := value.(map[string]any)
-	for key, field := range fields {
-		text, isText := field.(string)
-		switch {
-		case isText && key == "userData":
-			fields[key] = mask(text)
-		case isText && inAnnotations && strings.Contains(text, "userData"):
-			fields[key] = "(a copy of the object, not shown)"
-		default:
-			maskUserData(field, key == "annotations")
-		}
-	}
 }

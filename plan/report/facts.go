@@ -150,17 +150,35 @@ func workloadTable(p *plan.Plan) table {
 
 // restarts counts what restarts in a phase. It is empty when nothing does.
 func restarts(p *plan.Plan, phase string) string {
-	var workloads, pods int32
+	workloads := 0
 	for _, w := range p.Workloads {
 		if slices.Contains(w.RestartsIn, phase) {
 			workloads++
-			pods += w.Replicas
 		}
 	}
-	if workloads == 0 {
-		return ""
+	switch pods := restartedPods(p, phase); {
+	case pods > 0 && workloads > 0:
+		return count(pods, "pod") + " of " + count(workloads, "workload")
+	case pods > 0:
+		return count(pods, "pod")
+	case workloads > 0:
+		return count(workloads, "workload")
 	}
-	return count(pods, "pod") + " of " + count(workloads, "workload")
+	return ""
+}
+
+// restartedPods prefers the forecast, which knows how many of a DaemonSet's pods are touched.
+func restartedPods(p *plan.Plan, phase string) int {
+	if pods := phaseForecast(p, phase).Restarts; pods != nil {
+		return *pods
+	}
+	pods := 0
+	for _, w := range p.Workloads {
+		if slices.Contains(w.RestartsIn, phase) {
+			pods += int(w.Replicas)
+		}
+	}
+	return pods
 }
 
 func stepSubjects(step plan.Step) []string {

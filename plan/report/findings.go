@@ -61,6 +61,18 @@ type bucket struct {
 	tally    tally
 }
 
+func (b bucket) subjects() []string {
+	return slices.Compact(mapped(b.Findings, func(f finding.Finding) string { return f.Subject }))
+}
+
+// gravest returns the blockers by code or, if there are none, the warnings.
+func gravest(p *plan.Plan) (level, []bucket) {
+	if blockers := atLevel(p.Findings, blocker); len(blockers) > 0 {
+		return blocker, byCode(blockers)
+	}
+	return warning, byCode(atLevel(p.Findings, warning))
+}
+
 func bySubject(findings []finding.Finding) []bucket {
 	return ranked(findings, func(f finding.Finding) string { return f.Subject })
 }
@@ -101,14 +113,8 @@ func firstBlocked(p *plan.Plan) int {
 	return first
 }
 
-// stoppedAt returns the position of the phase that a blocker names. If the plan
-// lacks that phase, as one with no waves lacks shift-1, it is the next in order.
-func stoppedAt(p *plan.Plan, f finding.Finding) int {
-	if i := p.PhaseIndex(f.Phase); i >= 0 {
-		return i
-	}
-	return 0
-}
+// stoppedAt returns the position of the first phase that a blocker stops.
+func stoppedAt(p *plan.Plan, f finding.Finding) int { return max(0, p.PhaseIndex(f.Phase)) }
 
 // verdict sums up the whole plan, in a word or two and then in a sentence.
 func verdict(p *plan.Plan) (span, string) {

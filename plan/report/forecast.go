@@ -1,5 +1,125 @@
 package report
 
-import "github.com/karpentermigrate/karpenter-migrate/plan"
+import (
+	"cmp"
+	"fmt"
+	"strings"
 
-func forecastFacts(*plan.Plan) []fact { return nil }
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/forecast"
+)
+
+const (
+	hoursPerMonth = 730
+	unknown       = "unknown"
+)
+
+func forecastFacts(p *plan.Plan) []fact {
+	f := p.Forecast
+	if f == nil {
+		return nil
+	}
+	var facts []fact
+	if f.LikeForLike.Nodes != nil || f.Consolidated.Nodes != nil {
+		facts = append(facts, fact{"Cost", fmt.Sprintf("%s today → %s moved → %s consolidated", fleet(f.Today), fleet(f.LikeForLike), fleet(f.Consolidated))})
+	}
+	if total := totalDuration(f); total != "" {
+		facts = append(facts, fact{"Takes", joinPresent("; ", "about "+total+", plus waiting for Jobs and approvals", peakNodes(f))})
+	}
+	return facts
+}
+
+func peakNodes(f *forecast.Forecast) string {
+	if f.PeakSurge.Nodes == nil || *f.PeakSurge.Nodes <= 0 {
+		return ""
+	}
+	return "at most " + count(*f.PeakSurge.Nodes, "extra node")
+}
+
+func nodeCount(f forecast.Fleet) string {
+	if f.Nodes == nil {
+		return ""
+	}
+	return count(*f.Nodes, "node")
+}
+
+func hourly(f forecast.Fleet) string {
+	if f.HourlyUSD == nil {
+		return ""
+	}
+	return message.NewPrinter(language.English).Sprintf("$%.2f/h", *f.HourlyUSD)
+}
+
+func monthly(f forecast.Fleet) string {
+	if f.HourlyUSD == nil {
+		return ""
+	}
+	return message.NewPrinter(language.English).Sprintf("$%.0f", *f.HourlyUSD*hoursPerMonth)
+}
+
+func fleet(f forecast.Fleet) string {
+	return cmp.Or(joinPresent(", ", nodeCount(f), hourly(f)), unknown)
+}
+
+func costTable(f *forecast.Forecast) table {
+	row := func(name span, o forecast.Outlook) []span {
+		return []span{name, {fleet(o.Today), name.Tone}, {fleet(o.LikeForLike), name.Tone}, {fleet(o.Consolidated), name.Tone}}
+	}
+	t := table{Header: []string{"Group", "Today", "After the move", "After consolidation"}}
+	for _, group := range f.Groups {
+		t.Rows = append(t.Rows, row(span{Text: group.Name}, group.Outlook))
+	}
+	t.Rows = append(t.Rows, row(span{"Total", strong}, f.Outlook))
+	return t
+}
+
+func costNotes(f *forecast.Forecast) []string {
+	notes := []string{"Peak on top of today: " + fleet(f.PeakSurge) + prefixed(", in ", f.PeakPhase) + "."}
+	if f.PriceSource != "" {
+		notes = append(notes, "Prices: "+strings.TrimSuffix(f.PriceSource, ".")+".")
+	}
+	return append(notes, f.Notes...)
+}
+
+func phaseForecast(p *plan.Plan, name string) forecast.Phase {
+	if p.Forecast != nil {
+		for _, phase := range p.Forecast.Phases {
+			if phase.Name == name {
+				return phase
+			}
+		}
+	}
+	return forecast.Phase{}
+}
+
+func phaseDuration(p *plan.Plan, name string) string {
+	if minutes := phaseForecast(p, name).Minutes; minutes != nil {
+		return duration(*minutes)
+	}
+	return ""
+}
+
+// totalDuration is empty when any phase's is unknown.
+func totalDuration(f *forecast.Forecast) string {
+	total := 0
+	for _, phase := range f.Phases {
+		if phase.Minutes == nil {
+			return ""
+		}
+		total += *phase.Minutes
+	}
+	return duration(total)
+}
+
+func duration(minutes int) string {
+	switch {
+	case minutes <= 0:
+		return ""
+	case minutes < 90:
+		return fmt.Sprintf("%d min", minutes)
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", float64(minutes)/60), ".0") + " h"
+}

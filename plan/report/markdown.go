@@ -30,6 +30,7 @@ func Markdown(w io.Writer, p *plan.Plan) error {
 		groups, blockers,
 		findingSection("Warnings", "warning", atLevel(p.Findings, warning)),
 		{title: "Phases", noun: "phase", items: mapped(p.Phases, func(phase plan.Phase) string { return phaseItem(p, phase) })},
+		costSection(p),
 		findingSection("Waived findings", "waived finding", atLevel(p.Findings, waived)),
 		findingSection("Notes", "note", atLevel(p.Findings, info)),
 		tableSection("Workloads that move or restart", "workload", workloadTable(p)),
@@ -73,6 +74,18 @@ func phaseItem(p *plan.Plan, phase plan.Phase) string {
 		fmt.Fprintf(&item, "- %s: %s\n", f.Label, inline(f.Text))
 	}
 	return item.String() + "\n"
+}
+
+func costSection(p *plan.Plan) section {
+	if p.Forecast == nil {
+		return section{}
+	}
+	s := tableSection("Nodes and cost", "forecast line", costTable(p.Forecast))
+	s.remark = "an estimate"
+	for _, note := range costNotes(p.Forecast) {
+		s.items = append(s.items, "\n"+inline(note)+"\n")
+	}
+	return s
 }
 
 func ledgerTable(l ledger) table {

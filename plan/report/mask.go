@@ -1,20 +1,35 @@
 package report
 
 import (
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup/bootstrap"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 )
 
-func mask(text string) string { return text }
+func mask(text string) string {
+	hidden, _ := bootstrap.MaskSecrets(text)
+	return hidden
+}
 
 // masked returns a copy of the plan with no nil lists, and with likely secrets
 // hidden wherever user data is held or quoted.
 func masked(p *plan.Plan) *plan.Plan {
 	out := *p
 	out.Workloads = append([]plan.Workload{}, p.Workloads...)
+	// Masking is slow, and findings about workloads, of which there can be thousands, quote no user data.
+	workloads := make(map[string]bool, len(p.Workloads))
+	for _, w := range p.Workloads {
+		workloads[w.Ref.String()] = p.Autoscaler == nil || w.Ref != p.Autoscaler.Deployment
+	}
 	out.Findings = mapped(p.Findings, func(f finding.Finding) finding.Finding {
-		f.Message, f.Fix = mask(f.Message), mask(f.Fix)
+		if !workloads[f.Subject] {
+			f.Message, f.Fix = mask(f.Message), mask(f.Fix)
+		}
 		return f
 	})
 	out.Groups = mapped(p.Groups, func(group plan.Group) plan.Group {
@@ -51,6 +66,58 @@ func maskedObject(object plan.Object) plan.Object {
 		*object.NodeClass.Spec.UserData = mask(*object.NodeClass.Spec.UserData)
 	}
 	return object
+}
+
+// maskedYAML masks user data as the script it is: inside YAML it may be quoted
+// or folded out of recognition.
+func maskedYAML(text string) string {
+	if text == "" {
+		return ""
+	}
+	text = strings.TrimSuffix(text, "\n") + "\n"
+	if !strings.Contains(text, "userData") {
+		return text
+	}
+	var document yaml.Node
+	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
+		return mask(text)
+	}
+	maskUserData(&document, "", "")
+	out, err := toYAML(&document)
+	if err != nil {
+		return mask(text)
+	}
+	return out
+}
+
+func maskUserData(node *yaml.Node, key, parentKey string) {
+	switch {
+	case key == "userData":
+		node.Value, node.Style = mask(node.Value), 0
+	case parentKey == "annotations" && strings.Contains(node.Value, "userData"):
+		// kubectl keeps the whole object in an annotation.
+		node.Value, node.Style = "(a copy of the object, not shown)", 0
+	}
+	for i, child := range node.Content {
+		if node.Kind != yaml.MappingNode {
+			maskUserData(child, "", key)
+		} else if i%2 == 1 {
+			maskUserData(child, node.Content[i-1].Value, key)
+		}
+	}
+}
+
+// toYAML lays YAML out as kubectl does.
+func toYAML(value any) (string, error) {
+	var out strings.Builder
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	if err := encoder.Encode(value); err != nil {
+		return "", err
+	}
+	err := encoder.Close()
+	return out.String(), err
 }
 
 func mapped[T, U any](items []T, convert func(T) U) []U {

@@ -17,7 +17,6 @@ const (
 
 // Summary writes the one screen that follows planning. Path is where the plan was saved.
 func Summary(w io.Writer, p *plan.Plan, path string) error {
-	p = masked(p)
 	s := newScreen(w)
 	s.clipped(span{"Plan for " + clusterName(p), strong}, span{prefixed("  ", clusterDetails(p)), muted})
 	s.line()
@@ -76,22 +75,14 @@ func (s *screen) summarizeGroups(groups []plan.Group) {
 
 // summarizeFindings gives a line to each code of the gravest level that the plan has.
 func (s *screen) summarizeFindings(p *plan.Plan, room int) {
-	l := blocker
-	if tallyOf(p.Findings)[blocker] == 0 {
-		l = warning
-	}
-	codes := byCode(atLevel(p.Findings, l))
+	l, codes := gravest(p)
 	shown := codes
 	if len(codes) > room {
 		shown = codes[:max(room-1, 0)]
 	}
 	var t table
 	for _, code := range shown {
-		var subjects []string
-		for _, f := range code.Findings {
-			subjects = append(subjects, f.Subject)
-		}
-		subjects = slices.Compact(subjects)
+		subjects := code.subjects()
 		subjects[0] = clip(subjects[0], 50)
 		t.Rows = append(t.Rows, []span{{code.Name, l.span().Tone}, {Text: some(subjects, 1)}})
 	}

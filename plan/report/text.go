@@ -23,6 +23,7 @@ func Text(w io.Writer, p *plan.Plan) error {
 	s.titledTable("GROUPS", groupTable(p.Groups))
 	s.findings(p)
 	s.phases(p)
+	s.forecast(p)
 	s.titledTable("WORKLOADS", workloadTable(p))
 	s.ledgers(p)
 	return s.flush(w)
@@ -104,12 +105,26 @@ func (s *screen) phases(p *plan.Plan) {
 
 func phaseFacts(p *plan.Plan, phase plan.Phase) []fact {
 	var facts []fact
-	for _, f := range []fact{{"Done when", phase.Gate}, {"Restarts", restarts(p, phase.Name)}, {"Undo", phase.Undo}} {
+	for _, f := range []fact{
+		{"Done when", phase.Gate}, {"Restarts", restarts(p, phase.Name)},
+		{"Takes", prefixed("about ", phaseDuration(p, phase.Name))}, {"Undo", phase.Undo},
+	} {
 		if f.Text != "" {
 			facts = append(facts, f)
 		}
 	}
 	return facts
+}
+
+func (s *screen) forecast(p *plan.Plan) {
+	if p.Forecast == nil {
+		return
+	}
+	s.titledTable("FORECAST", costTable(p.Forecast))
+	s.line()
+	for _, note := range costNotes(p.Forecast) {
+		s.paragraph(say("  "), note)
+	}
 }
 
 func (s *screen) ledgers(p *plan.Plan) {

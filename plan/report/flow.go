@@ -1,0 +1,128 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+)
+
+// The geometry of the picture, in SVG units.
+const (
+	flowWidth    = 1040
+	groupWidth   = 320
+	poolWidth    = 420
+	boxHeight    = 52
+	boxPitch     = 64
+	flowTop      = 28
+	widestBand   = 36
+	thinnestBand = 2
+)
+
+// flow is the picture of groups, on the left, flowing into pools.
+type flow struct {
+	Width, Height, RightX int
+	Boxes                 []box
+	Bands                 []band
+}
+
+type box struct {
+	X, Y, Width, Height int
+	// Title and Detail are cut to fit. Tooltip is whole.
+	Title, Detail, Tooltip string
+	Badge                  span
+	// Remains marks what is left of a group, as opposed to a pool.
+	Remains bool
+}
+
+type band struct {
+	Path  string
+	Width int
+	Tone  tone
+}
+
+func flowOf(p *plan.Plan) flow {
+	pools := map[string]*karpv1.NodePool{}
+	for _, object := range finalObjects(p) {
+		if object.NodePool != nil {
+			pools[object.NodePool.Name] = object.NodePool
+		}
+	}
+	largest := 1
+	for _, group := range p.Groups {
+		largest = max(largest, group.Nodes)
+	}
+
+	f := flow{Width: flowWidth, RightX: flowWidth - poolWidth}
+	rowOf := map[string]int{}
+	left, right := 0, 0
+	for _, group := range p.Groups {
+		// A group and its first new pool share a row, so most bands run straight.
+		if !slices.ContainsFunc(group.Pools, func(name string) bool { _, drawn := rowOf[name]; return drawn }) {
+			left = max(left, right)
+			right = left
+		}
+		verdict := verdictSpan(group.Verdict)
+		source := newBox(0, left, groupWidth, group.Name, joinPresent(" · ", count(group.Nodes, "node"), groupKind(group), group.Owner))
+		source.Badge, source.Title = verdict, clip(group.Name, 23)
+		f.Boxes = append(f.Boxes, source)
+		thickness := widestBand * group.Nodes / largest / max(1, len(group.Pools))
+		for _, name := range group.Pools {
+			if _, drawn := rowOf[name]; !drawn {
+				rowOf[name] = right
+				f.Boxes = append(f.Boxes, newBox(f.RightX, right, poolWidth, name, poolDetail(pools[name])))
+				right++
+			}
+			f.Bands = append(f.Bands, newBand(left, rowOf[name], thickness, verdict.Tone))
+		}
+		if rest := remainder(group); rest != "" {
+			remains := newBox(f.RightX, right, poolWidth, group.Name, rest)
+			remains.Remains = true
+			if len(group.Pools) > 0 {
+				thickness = widestBand * min(int(group.Floor), largest) / largest
+			}
+			f.Boxes, f.Bands = append(f.Boxes, remains), append(f.Bands, newBand(left, right, thickness, muted))
+			right++
+		}
+		left++
+	}
+	f.Height = flowTop + max(left, right)*boxPitch
+	return f
+}
+
+func newBox(x, row, width int, title, detail string) box {
+	return box{
+		X: x, Y: flowTop + row*boxPitch, Width: width, Height: boxHeight,
+		Title: clip(title, width/10), Detail: clip(detail, width/7), Tooltip: title + ": " + detail,
+	}
+}
+
+func newBand(fromRow, toRow, thickness int, t tone) band {
+	x1, x2 := groupWidth, flowWidth-poolWidth
+	y1, y2 := flowTop+fromRow*boxPitch+boxHeight/2, flowTop+toRow*boxPitch+boxHeight/2
+	middle := (x1 + x2) / 2
+	return band{fmt.Sprintf("M%d %d C%d %d %d %d %d %d", x1, y1, middle, y1, middle, y2, x2, y2), max(thickness, thinnestBand), t}
+}
+
+func poolDetail(pool *karpv1.NodePool) string {
+	if pool == nil {
+		return ""
+	}
+	values := map[string][]string{}
+	for _, requirement := range pool.Spec.Template.Spec.Requirements {
+		if requirement.Operator == corev1.NodeSelectorOpIn {
+			values[requirement.Key] = requirement.Values
+		}
+	}
+	zones := ""
+	if n := len(values[corev1.LabelTopologyZone]); n > 0 {
+		zones = count(n, "zone")
+	}
+	types := values[corev1.LabelInstanceTypeStable]
+	return joinPresent(" · ", strings.Join(values[karpv1.CapacityTypeLabelKey], " or "), zones, cmp.Or(some(types, 2), "types by attribute"))
+}

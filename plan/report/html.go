@@ -1,0 +1,201 @@
+package report
+
+import (
+	"cmp"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"fmt"
+	"html/template"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/forecast"
+)
+
+var (
+	//go:embed page.html
+	pageText string
+	//go:embed page.css
+	pageStyle string
+	//go:embed filter.js
+	filterScript string
+)
+
+var pageTemplate = sync.OnceValues(func() (*template.Template, error) {
+	return template.New("page").Funcs(template.FuncMap{
+		"level":    func(f finding.Finding) span { return levelOf(f).span() },
+		"fate":     fateSpan,
+		"subjects": func(step plan.Step) string { return some(stepSubjects(step), 30) },
+		"prose":    prose,
+	}).Parse(pageText)
+})
+
+// page is what the template shows.
+type page struct {
+	Name, Details, Digest string
+	Verdict               span
+	Sentence              string
+	Facts                 []fact
+	// Decisions are the gravest kinds of finding, for the top of the page.
+	Decisions     []decision
+	MoreDecisions string
+	Flow          flow
+	Phases        []phaseCard
+	Cost          *cost
+	Levels        []levelCount
+	Codes         []bucket
+	Subjects      []bucket
+	Ledgers       []ledger
+	Workloads     table
+	Manifests     []fact
+
+	Style      template.CSS
+	Script     template.JS
+	ScriptHash string
+}
+
+type decision struct{ Code, Title, Subjects string }
+
+type levelCount struct {
+	Level span
+	Count int
+}
+
+type phaseCard struct {
+	plan.Phase
+	Facts              []fact
+	Duration, Restarts string
+	Blocked, Final     bool
+}
+
+type cost struct {
+	Bars  []bar
+	Table table
+	Notes []string
+}
+
+type bar struct {
+	Label, Fleet, Monthly, Change string
+	Percent                       int
+}
+
+// HTML writes the plan as one page that loads nothing else.
+func HTML(w io.Writer, p *plan.Plan) error {
+	layout, err := pageTemplate()
+	if err != nil {
+		return err
+	}
+	content, err := pageOf(masked(p))
+	if err != nil {
+		return err
+	}
+	var out strings.Builder
+	if err := layout.Execute(&out, content); err != nil {
+		return err
+	}
+	_, err = io.WriteString(w, escapeLines(out.String()))
+	return err
+}
+
+func pageOf(p *plan.Plan) (*page, error) {
+	// A checkout with CRLF line ends must not change what the browser hashes.
+	lineFeeds := strings.NewReplacer("\r\n", "\n")
+	script := lineFeeds.Replace(filterScript)
+	hash := sha256.Sum256([]byte(script))
+	content := &page{
+		Name: clusterName(p), Details: clusterDetails(p), Digest: p.Digest,
+		Facts: append(overview(p), fact{"Config", settings(p)}),
+		Flow:  flowOf(p), Cost: costOf(p.Forecast),
+		Codes: byCode(p.Findings), Subjects: bySubject(p.Findings), Ledgers: ledgers(p), Workloads: workloadTable(p),
+		Style: template.CSS(lineFeeds.Replace(pageStyle)), Script: template.JS(script), ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
+	}
+	content.Verdict, content.Sentence = verdict(p)
+	content.Decisions, content.MoreDecisions = decisions(p)
+	for l, n := range tallyOf(p.Findings) {
+		if n > 0 {
+			content.Levels = append(content.Levels, levelCount{level(l).span(), n})
+		}
+	}
+	slices.SortFunc(content.Codes, func(a, b bucket) int { return cmp.Compare(a.Name, b.Name) })
+	blocked := firstBlocked(p)
+	for i, phase := range p.Phases {
+		card := phaseCard{Phase: phase, Facts: phaseFacts(p, phase), Duration: phaseDuration(p, phase.Name), Blocked: i >= blocked, Final: phase.Name == plan.Retire}
+		if pods := restartedPods(p, phase.Name); pods > 0 {
+			card.Restarts = count(pods, "restart")
+		}
+		content.Phases = append(content.Phases, card)
+	}
+	for _, object := range finalObjects(p) {
+		manifest, err := object.Manifest()
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", object, err)
+		}
+		text, err := toYAML(manifest.Object)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", object, err)
+		}
+		content.Manifests = append(content.Manifests, fact{object.String(), text})
+	}
+	return content, nil
+}
+
+func decisions(p *plan.Plan) (shown []decision, more string) {
+	const most = 6
+	l, codes := gravest(p)
+	if len(codes) > most+1 {
+		codes, more = codes[:most], count(len(codes)-most, "more kind")+" of "+l.span().Text
+	}
+	return mapped(codes, func(code bucket) decision {
+		known, _ := finding.Lookup(code.Name)
+		return decision{Code: code.Name, Title: cmp.Or(known.Title, code.Name), Subjects: some(code.subjects(), 2)}
+	}), more
+}
+
+func costOf(f *forecast.Forecast) *cost {
+	if f == nil {
+		return nil
+	}
+	c := &cost{Table: costTable(f), Notes: costNotes(f)}
+	fleets := []forecast.Fleet{f.Today, f.LikeForLike, f.Consolidated}
+	dearest := 0.0
+	for _, one := range fleets {
+		if one.HourlyUSD != nil {
+			dearest = max(dearest, *one.HourlyUSD)
+		}
+	}
+	for i, one := range fleets {
+		b := bar{Label: c.Table.Header[i+1], Fleet: fleet(one), Monthly: monthly(one)}
+		if one.HourlyUSD != nil && dearest > 0 {
+			b.Percent = int(100 * *one.HourlyUSD / dearest)
+			if today := f.Today.HourlyUSD; i > 0 && today != nil && *today > 0 && *today != *one.HourlyUSD {
+				b.Change = fmt.Sprintf("%+.0f%%", 100*(*one.HourlyUSD / *today - 1))
+			}
+		}
+		c.Bars = append(c.Bars, b)
+	}
+	return c
+}
+
+// passage is a run of prose, or of lines to be copied.
+type passage struct {
+	Text     string
+	Verbatim bool
+}
+
+func prose(text string) []passage {
+	var passages []passage
+	for line := range strings.SplitSeq(strings.TrimRight(text, "\n"), "\n") {
+		verbatim := verbatimLine.MatchString(line)
+		if last := len(passages) - 1; last >= 0 && passages[last].Verbatim == verbatim {
+			passages[last].Text += "\n" + line
+		} else {
+			passages = append(passages, passage{line, verbatim})
+		}
+	}
+	return passages
+}
