@@ -94,6 +94,7 @@ func Build(s *snapshot.Snapshot, c config.Config) (*Plan, error) {
 func (b *builder) review() {
 	b.checkInput()
 	b.checkObjects()
+	b.checkSecrets()
 	b.checkConsent()
 	b.checkOwners()
 }

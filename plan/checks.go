@@ -5,7 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup/bootstrap"
 	"github.com/karpentermigrate/karpenter-migrate/nodepool"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
@@ -96,6 +99,23 @@ func (b *builder) checkOwners() {
 		b.report(finding.New("owner-may-revert-patches", finding.ClusterSubject, "The plan patches objects that these tools own and may put back: %s.", owners))
 	case owners != "":
 		b.report(finding.New("upgrade-may-revert-patches", finding.ClusterSubject, "The plan patches objects that an upgrade by these tools would put back: %s.", owners))
+	}
+}
+
+// checkSecrets looks wherever the plan quotes user data.
+func (b *builder) checkSecrets() {
+	texts := map[*group][]string{}
+	for _, pool := range b.pools {
+		g := b.byName[pool.Groups[0]]
+		texts[g] = append(texts[g], ptr.Deref(pool.NodeClass.Spec.UserData, ""))
+	}
+	for _, g := range b.groups {
+		for _, entry := range g.planned.Ledger {
+			texts[g] = append(texts[g], entry.Value, entry.Result, entry.Note)
+		}
+		if _, found := bootstrap.MaskSecrets(strings.Join(texts[g], "\n")); found {
+			b.report(finding.New("plan-holds-secrets", g.subject(), "Its user data has what look like secrets, and the plan file holds them unmasked."))
+		}
 	}
 }
 

@@ -36,7 +36,7 @@ var (
 func Read(path string) (*Plan, error) {
 	text, err := document.ReadFile(path, maxFileBytes)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the plan: %w", err)
+		return nil, err
 	}
 	p, err := Parse(text)
 	if err != nil {
@@ -144,5 +144,8 @@ func (p *Plan) Write(path string) error {
 	if err != nil {
 		return err
 	}
-	return document.WriteFile(path, text)
+	return document.WriteFile(path, func(w io.Writer) error {
+		_, err := w.Write(text)
+		return err
+	})
 }

@@ -1,6 +1,10 @@
 package main
 
-import "github.com/urfave/cli/v2"
+import (
+	"github.com/urfave/cli/v2"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
+)
 
 // liveFlags are the flags of every command that talks to a cluster.
 func liveFlags() []cli.Flag {
@@ -10,4 +14,12 @@ func liveFlags() []cli.Flag {
 		&cli.StringFlag{Name: "region", Usage: "the AWS `REGION`", DefaultText: "$AWS_REGION, then the profile's"},
 		&cli.StringFlag{Name: "profile", Usage: "the AWS profile `NAME`", DefaultText: "$AWS_PROFILE"},
 	}
+}
+
+// connect loads the AWS and kube configuration that liveFlags choose.
+func connect(c *cli.Context) (*snapshot.Connection, error) {
+	connection, err := snapshot.Connect(c.Context, snapshot.ConnectOptions{
+		Kubeconfig: c.String("kubeconfig"), Context: c.String("context"), Region: c.String("region"), Profile: c.String("profile"),
+	})
+	return connection, badInput(err)
 }

@@ -28,6 +28,10 @@ func main() {
 // commands lists the commands in the order in which a migration uses them.
 func commands() []*cli.Command {
 	return []*cli.Command{
+		scanCommand(),
+		planCommand(),
+		showCommand(),
+		manifestsCommand(),
 		explainCommand(),
 		completionCommand(),
 	}

@@ -29,7 +29,7 @@ type file struct {
 func Load(path string) (Config, error) {
 	text, err := document.ReadFile(path, maxFileBytes)
 	if err != nil {
-		return Config{}, fmt.Errorf("cannot read the config: %w", err)
+		return Config{}, err
 	}
 	config, err := Parse(text)
 	if err != nil {

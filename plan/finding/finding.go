@@ -78,3 +78,14 @@ func Sort(findings []Finding) []Finding {
 	})
 	return slices.Compact(findings)
 }
+
+// Count returns how many unwaived findings are of the severity or graver.
+func Count(findings []Finding, severity Severity) int {
+	count := 0
+	for _, f := range findings {
+		if f.Waived == "" && f.Severity.Rank() <= severity.Rank() {
+			count++
+		}
+	}
+	return count
+}

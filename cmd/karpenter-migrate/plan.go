@@ -1,0 +1,96 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/config"
+	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/report"
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
+)
+
+func planCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "plan",
+		Usage: "read a cluster and write a migration plan; changes nothing",
+		Description: describe("Give one of --cluster, --from and --example. A plan with blockers is still written.",
+			"plan --example shop", "plan --cluster prod -c config.yaml", "plan --from dumps/ --fail-on blocker"),
+		Flags: slices.Concat([]cli.Flag{clusterFlag()}, sourceFlags(), []cli.Flag{
+			&cli.StringFlag{Name: "config", Aliases: []string{"c"}, Usage: "read settings from `FILE`", TakesFile: true},
+			outputFlag("plan.yaml"),
+			&cli.StringFlag{Name: "fail-on", Usage: "exit 1 on an unwaived finding of this `SEVERITY` or worse: blocker, warning"},
+		}, liveFlags()),
+		Action: writePlan,
+	}
+}
+
+func writePlan(c *cli.Context) error {
+	failOn, err := choice(c, "fail-on", string(finding.Blocker), string(finding.Warning))
+	if err != nil {
+		return err
+	}
+	if err := checkOutput(c, append(c.StringSlice("from"), c.String("config"))); err != nil {
+		return err
+	}
+	var settings config.Config
+	if c.IsSet("config") {
+		if settings, err = config.Load(c.String("config")); err != nil {
+			return badInput(err)
+		}
+	}
+	s, err := planSource(c)
+	if err != nil {
+		return err
+	}
+	p, err := interruptibly(c.Context, func() (*plan.Plan, error) {
+		p, err := plan.Build(s, settings)
+		return p, badInput(err)
+	})
+	if err != nil {
+		return err
+	}
+	if err := savePlan(c, p); err != nil {
+		return err
+	}
+	if count := finding.Count(p.Findings, finding.Severity(failOn)); failOn != "" && count > 0 {
+		return lookAtThis("unwaived findings of severity %s or worse: %d", failOn, count)
+	}
+	return nil
+}
+
+func planSource(c *cli.Context) (*snapshot.Snapshot, error) {
+	if err := noArguments(c); err != nil {
+		return nil, err
+	}
+	if c.IsSet("cluster") == isOffline(c) {
+		return nil, usagef("give one of --cluster, --from and --example; to try it, run `%s --example shop`", c.Command.HelpName)
+	}
+	if isOffline(c) {
+		return readSnapshot(c)
+	}
+	return scanCluster(c)
+}
+
+func savePlan(c *cli.Context, p *plan.Plan) error {
+	if slices.ContainsFunc(p.Findings, func(f finding.Finding) bool { return f.Code == "plan-holds-secrets" && f.Waived == "" }) {
+		defer warn(c, "the plan holds user data with what look like secrets; keep it out of version control")
+	}
+	path := c.String("output")
+	if path != "-" {
+		if err := p.Write(path); err != nil {
+			return err
+		}
+		return report.Summary(c.App.Writer, p, path)
+	}
+	text, err := p.Marshal()
+	if err != nil {
+		return err
+	}
+	if _, err := c.App.Writer.Write(text); err != nil {
+		return err
+	}
+	return report.Summary(c.App.ErrWriter, p, planUsage)
+}

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/karpentermigrate/karpenter-migrate/fixtures"
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
+)
+
+// sourceFlags are the two ways to give a cluster without reaching it.
+func sourceFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringSliceFlag{Name: "from", TakesFile: true, KeepSpace: true,
+			Usage: "read saved aws and kubectl output, or a snapshot, from `PATH`: a file, a folder or -"},
+		&cli.StringFlag{Name: "example", Usage: "use the built-in cluster `NAME`: " + strings.Join(fixtures.Names(), ", ")},
+	}
+}
+
+// isOffline reports whether one of sourceFlags was given.
+func isOffline(c *cli.Context) bool { return c.IsSet("from") || c.IsSet("example") }
+
+// readSnapshot reads the cluster that sourceFlags name.
+func readSnapshot(c *cli.Context) (*snapshot.Snapshot, error) {
+	if c.IsSet("from") && c.IsSet("example") {
+		return nil, usagef("give --from or --example, not both")
+	}
+	if c.IsSet("example") {
+		s, err := fixtures.Example(c.String("example"))
+		return s, badInput(err)
+	}
+	s, err := interruptibly(c.Context, func() (*snapshot.Snapshot, error) {
+		s, err := snapshot.Load(c.StringSlice("from"), c.App.Reader)
+		return s, badInput(err)
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, skipped := range s.Skipped {
+		fmt.Fprintln(c.App.ErrWriter, printable(skipped.String()))
+	}
+	return s, nil
+}
