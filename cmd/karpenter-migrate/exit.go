@@ -7,6 +7,8 @@ import (
 	"unicode"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
 )
 
 // The exit codes. They follow kubectl diff, where 1 is an answer and not a failure.
@@ -47,6 +49,9 @@ func exitCode(err error) int {
 	}
 	if marked, ok := errors.AsType[exitError](err); ok {
 		return marked.code
+	}
+	if _, ok := errors.AsType[*snapshot.InputError](err); ok {
+		return exitBadInput
 	}
 	// The cli package's own refusals, such as help for an unknown command. Errors
 	// of other packages can have an ExitCode too, but reach us wrapped.
