@@ -77,6 +77,7 @@ func Build(s *snapshot.Snapshot, c config.Config) (*Plan, error) {
 	b.identifyCluster()
 	b.assignRoles()
 	b.convertGroups()
+	b.describeInstall()
 
 	b.placeWorkloads()
 	b.protectWorkloads()

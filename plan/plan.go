@@ -50,6 +50,8 @@ type Settings struct {
 type Karpenter struct {
 	Version   string `json:"version"`
 	Installed bool   `json:"installed"`
+	// Install is set when Karpenter is absent.
+	Install *Install `json:"install,omitempty"`
 }
 
 // Autoscaler is Cluster Autoscaler as the plan found it.

@@ -1,0 +1,136 @@
+package plan
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodepool"
+)
+
+// Install is what installing Karpenter needs to know about the cluster.
+type Install struct {
+	// Hosts are the groups that stay and can run the controller.
+	Hosts        []Host `json:"hosts,omitempty"`
+	ReservedENIs int    `json:"reservedENIs,omitempty"`
+	// NodeRoles are the ARNs of the roles that the new nodes run with.
+	NodeRoles []string `json:"nodeRoles,omitempty"`
+	// UnreadProfiles are instance profiles whose role the input did not show.
+	UnreadProfiles   []string `json:"unreadProfiles,omitempty"`
+	DefaultEBSKey    string   `json:"defaultEBSKey,omitempty"`
+	OIDCIssuer       string   `json:"oidcIssuer,omitempty"`
+	PodIdentityAgent bool     `json:"podIdentityAgent,omitempty"`
+}
+
+// Host is a group that Karpenter's controller can run on.
+type Host struct {
+	Group string `json:"group"`
+	// Nodes is how many it has once the migration is over.
+	Nodes int `json:"nodes"`
+	// Label and Value tell its nodes from other groups'. They are empty if no label does.
+	Label string `json:"label,omitempty"`
+	Value string `json:"value,omitempty"`
+}
+
+func (b *builder) describeInstall() {
+	if b.plan.Karpenter.Installed {
+		return
+	}
+	install := &Install{DefaultEBSKey: b.snapshot.AWS.DefaultEBSKey}
+	if cluster := b.snapshot.AWS.Cluster; cluster != nil && cluster.Identity != nil && cluster.Identity.Oidc != nil {
+		install.OIDCIssuer = aws.ToString(cluster.Identity.Oidc.Issuer)
+	}
+	for _, g := range b.controllerGroups() {
+		host := Host{Group: g.Name, Nodes: g.planned.Nodes}
+		if g.planned.Role == Home {
+			host.Nodes = int(g.planned.Floor)
+		} else if !g.kept() {
+			continue
+		}
+		host.Label, host.Value = b.distinctLabel(g)
+		install.Hosts = append(install.Hosts, host)
+	}
+	for _, daemonSet := range b.snapshot.Kubernetes.DaemonSets {
+		switch daemonSet.Name {
+		case "eks-pod-identity-agent":
+			install.PodIdentityAgent = true
+		case "aws-node":
+			install.ReservedENIs = reservedENIs(daemonSet.Spec.Template.Spec.Containers)
+		}
+	}
+	for _, pool := range b.pools {
+		if role := b.nodeRole(pool); role != "" {
+			install.NodeRoles = append(install.NodeRoles, role)
+		} else if profile := pool.NodeClass.Spec.InstanceProfile; profile != nil {
+			install.UnreadProfiles = append(install.UnreadProfiles, *profile)
+		}
+	}
+	install.NodeRoles = slices.Compact(slices.Sorted(slices.Values(install.NodeRoles)))
+	install.UnreadProfiles = slices.Compact(slices.Sorted(slices.Values(install.UnreadProfiles)))
+	b.plan.Karpenter.Install = install
+}
+
+// reservedENIs counts the interfaces that give pods no addresses: the primary
+// one under custom networking, and the trunk of security groups for pods.
+func reservedENIs(containers []corev1.Container) int {
+	reserving := map[string]bool{}
+	for _, container := range containers {
+		for _, variable := range container.Env {
+			if (variable.Name == "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG" || variable.Name == "ENABLE_POD_ENI") && strings.EqualFold(variable.Value, "true") {
+				reserving[variable.Name] = true
+			}
+		}
+	}
+	return len(reserving)
+}
+
+// distinctLabel finds a label that only this group's nodes carry, and that an upgrade would not change.
+func (b *builder) distinctLabel(g *group) (key, value string) {
+	if g.Managed {
+		return "eks.amazonaws.com/nodegroup", g.Name
+	}
+	for _, key := range slices.Sorted(maps.Keys(g.NodeLabels)) {
+		domain, _, _ := strings.Cut(key, "/")
+		automatic := strings.HasPrefix(domain, "topology.") || strings.HasSuffix(key, "/instance-id") || strings.HasSuffix(key, "/instance-type") ||
+			strings.HasSuffix(domain, "beta.kubernetes.io") || domain == "kubernetes.io" || domain == "k8s.io"
+		shared := slices.ContainsFunc(b.groups, func(other *group) bool {
+			value, has := other.NodeLabels[key]
+			return other != g && has && value == g.NodeLabels[key]
+		})
+		if !automatic && !shared {
+			return key, g.NodeLabels[key]
+		}
+	}
+	return "", ""
+}
+
+// nodeRole returns the ARN of a pool's role. A class holds only its name, and IAM matches on its path too.
+func (b *builder) nodeRole(pool nodepool.Pool) string {
+	spec := pool.NodeClass.Spec
+	for _, profile := range b.snapshot.AWS.InstanceProfiles {
+		if spec.InstanceProfile != nil && aws.ToString(profile.InstanceProfileName) == *spec.InstanceProfile && len(profile.Roles) > 0 {
+			return aws.ToString(profile.Roles[0].Arn)
+		}
+	}
+	for _, g := range b.groups {
+		if g.RoleARN != "" && (path.Base(g.RoleARN) == spec.Role || spec.InstanceProfile != nil && g.InstanceProfile == *spec.InstanceProfile) {
+			return g.RoleARN
+		}
+	}
+	cluster, err := arn.Parse(b.plan.Cluster.ARN)
+	if err != nil || spec.Role == "" {
+		return ""
+	}
+	role := arn.ARN{Partition: cluster.Partition, Service: "iam", AccountID: cluster.AccountID, Resource: "role/" + spec.Role}.String()
+	for _, name := range pool.Groups {
+		if configured := b.config.Groups[name].Role; arn.IsARN(configured) {
+			role = configured
+		}
+	}
+	return role
+}

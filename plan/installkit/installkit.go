@@ -1,0 +1,111 @@
+// Package installkit writes what it takes to install Karpenter on the cluster
+// that a plan is for. It does no I/O.
+package installkit
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"sigs.k8s.io/yaml"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+)
+
+// File is one file of the kit.
+type File struct {
+	Name    string
+	Content []byte
+}
+
+const (
+	valuesFile = "values.yaml"
+	policyFile = "controller-policy.json"
+	trustFile  = "controller-trust.json"
+	queueFile  = "interruption-queue.json"
+	scriptFile = "install.sh"
+
+	namespace      = "kube-system"
+	serviceAccount = "karpenter"
+)
+
+type kit struct {
+	plan.Install
+	version string
+	objects []plan.Object
+
+	cluster    string
+	clusterARN arn.ARN
+	// name is that of the controller's role, the queue, and the queue's stack.
+	name string
+}
+
+// Files returns the kit, sorted by name, or nothing if Karpenter is installed.
+func Files(p *plan.Plan) ([]File, error) {
+	if p.Karpenter.Install == nil {
+		return nil, nil
+	}
+	clusterARN, err := arn.Parse(p.Cluster.ARN)
+	if err != nil || p.Cluster.Name == "" {
+		return nil, errors.New("the plan does not know the cluster's name, account and region; plan again with what `aws eks describe-cluster` prints")
+	}
+	k := kit{
+		Install: *p.Karpenter.Install, version: p.Karpenter.Version, objects: p.ObjectsAfter(plan.Finalize),
+		cluster: p.Cluster.Name, clusterARN: clusterARN, name: resourceName(p.Cluster.Name, clusterARN.Region),
+	}
+	var files []File
+	for _, document := range []struct {
+		name  string
+		value any
+	}{{policyFile, k.controllerPolicy()}, {trustFile, k.trustPolicy()}, {queueFile, k.queueStack()}} {
+		text, err := json.MarshalIndent(document.value, "", "  ")
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", document.name, err)
+		}
+		files = append(files, File{document.name, append(text, '\n')})
+	}
+	values, err := yaml.Marshal(k.values())
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", valuesFile, err)
+	}
+	files = append(files[:2:2], File{scriptFile, []byte(k.script())}, files[2], File{valuesFile, values})
+	return files, nil
+}
+
+var notInName = regexp.MustCompile(`[^A-Za-z0-9-]`)
+
+// resourceName fits IAM's 64 characters and CloudFormation's alphabet. It has
+// the region because roles are global, and cluster names are not.
+func resourceName(cluster, region string) string {
+	name := "karpenter-" + cluster + "-" + region
+	if len(name) <= 64 && !notInName.MatchString(name) {
+		return name
+	}
+	sum := sha256.Sum256([]byte(name))
+	name = notInName.ReplaceAllString(name, "-")
+	return fmt.Sprintf("%s-%x", name[:min(len(name), 55)], sum[:4])
+}
+
+func (k kit) arn(service, region, account, resource string) string {
+	return arn.ARN{Partition: k.clusterARN.Partition, Service: service, Region: region, AccountID: account, Resource: resource}.String()
+}
+
+func (k kit) iamARN(resource string) string {
+	return k.arn("iam", "", k.clusterARN.AccountID, resource)
+}
+
+func (k kit) queueARN() string {
+	return k.arn("sqs", k.clusterARN.Region, k.clusterARN.AccountID, k.name)
+}
+
+// oidcProvider is empty when the controller is to use Pod Identity.
+func (k kit) oidcProvider() string {
+	if k.PodIdentityAgent {
+		return ""
+	}
+	return strings.TrimPrefix(k.OIDCIssuer, "https://")
+}

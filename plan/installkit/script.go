@@ -1,0 +1,90 @@
+package installkit
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/report"
+)
+
+const chart = "oci://public.ecr.aws/karpenter/karpenter"
+
+// script returns the commands to run. The cluster's own text reaches them only through quoted variables.
+func (k kit) script() string {
+	var out strings.Builder
+	section := func(lines ...string) { out.WriteString(strings.Join(lines, "\n") + "\n\n") }
+	assign := func(name, value string) string { return name + "=" + report.Command(value) }
+
+	section("#!/usr/bin/env bash", "# Installs Karpenter. It needs the AWS CLI and Helm, and can be run again.", "set -euo pipefail", `cd "$(dirname "$0")"`)
+	section(assign("cluster", k.cluster), assign("account", k.clusterARN.AccountID), assign("name", k.name), assign("version", k.chartVersion()),
+		"export "+assign("AWS_REGION", k.clusterARN.Region)+` AWS_PAGER=""`, `export AWS_DEFAULT_REGION="$AWS_REGION"`)
+	for _, warning := range k.warnings() {
+		section(report.Command("printf", `Warning: %s\n`, report.Escape(warning)) + " >&2")
+	}
+	section(`if [ "$(aws sts get-caller-identity --query Account --output text)" != "$account" ]; then`,
+		`  echo "These credentials are not for account $account." >&2`, "  exit 1", "fi")
+	if provider := k.oidcProvider(); provider != "" {
+		section("# The controller gets its role through the cluster's OIDC provider, which IAM must know.",
+			"aws iam get-open-id-connect-provider --open-id-connect-provider-arn "+report.Command(k.iamARN("oidc-provider/"+provider))+" >/dev/null")
+	}
+	section("# The queue of spot interruptions and maintenance events.",
+		`aws cloudformation deploy --stack-name "$name" --template-file `+queueFile+" --no-fail-on-empty-changeset")
+	section("# The controller's role.", `aws iam get-role --role-name "$name" >/dev/null 2>&1 ||`,
+		`  aws iam create-role --role-name "$name" --assume-role-policy-document file://`+trustFile,
+		`aws iam put-role-policy --role-name "$name" --policy-name karpenter --policy-document file://`+policyFile)
+	if k.oidcProvider() == "" {
+		k.podIdentity(section)
+	}
+	if slices.ContainsFunc(k.objects, launchesSpot) {
+		section("# EC2 needs this role once in each account to launch spot instances.",
+			"aws iam get-role --role-name AWSServiceRoleForEC2Spot >/dev/null 2>&1 ||", "  aws iam create-service-linked-role --aws-service-name spot.amazonaws.com")
+	}
+	section("# A kubeconfig of its own, so that the chart cannot land in another cluster.",
+		`kubeconfig=$(mktemp)`, `trap 'rm -f "$kubeconfig"' EXIT`, `aws eks update-kubeconfig --name "$cluster" --kubeconfig "$kubeconfig"`,
+		"helm upgrade --install karpenter "+chart+` --version "$version" \`,
+		`  --kubeconfig "$kubeconfig" --namespace `+namespace+" --values "+valuesFile+" --wait")
+	return strings.TrimSuffix(out.String(), "\n")
+}
+
+func (k kit) podIdentity(section func(...string)) {
+	if !k.PodIdentityAgent {
+		const addon = `--cluster-name "$cluster" --addon-name eks-pod-identity-agent`
+		section("# The agent that hands the controller its credentials.",
+			"aws eks describe-addon "+addon+" >/dev/null 2>&1 ||", "  aws eks create-addon "+addon, "aws eks wait addon-active "+addon)
+	}
+	section(`association=(--cluster-name "$cluster" --namespace `+namespace+" --service-account "+serviceAccount+")",
+		`if [ "$(aws eks list-pod-identity-associations "${association[@]}" --query 'length(associations)' --output text)" = 0 ]; then`,
+		`  aws eks create-pod-identity-association "${association[@]}" --role-arn `+report.Command(k.iamARN("role/"+k.name)), "fi")
+}
+
+// chartVersion asks for the newest patch of a release such as "1.8".
+func (k kit) chartVersion() string {
+	if strings.Count(k.version, ".") == 1 {
+		return "~" + k.version + ".0"
+	}
+	return k.version
+}
+
+func (k kit) warnings() []string {
+	var warnings []string
+	if !k.pinned() {
+		warnings = append(warnings, "No label selects a group that stays, so "+valuesFile+" lets the controller run on any node that is not Karpenter's.")
+	}
+	for _, profile := range k.UnreadProfiles {
+		warnings = append(warnings, fmt.Sprintf("The role of instance profile %s is unknown. Allow iam:PassRole on it in %s.", profile, policyFile))
+	}
+	if arns, aliases := k.customerKeys(); len(arns)+len(aliases) > 0 {
+		warnings = append(warnings, fmt.Sprintf("The key policy of %s must also let role %s use the key.", strings.Join(append(arns, aliases...), ", "), k.name))
+	}
+	return warnings
+}
+
+func launchesSpot(object plan.Object) bool {
+	return object.NodePool != nil && slices.ContainsFunc(object.NodePool.Spec.Template.Spec.Requirements, func(r karpv1.NodeSelectorRequirementWithMinValues) bool {
+		return r.Key == karpv1.CapacityTypeLabelKey && slices.Contains(r.Values, karpv1.CapacityTypeSpot)
+	})
+}
