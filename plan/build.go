@@ -98,6 +98,7 @@ func (b *builder) review() {
 	b.checkSecrets()
 	b.checkConsent()
 	b.checkOwners()
+	b.auditWorkloads()
 }
 
 func (b *builder) report(findings ...finding.Finding) {

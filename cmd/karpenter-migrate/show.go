@@ -20,7 +20,7 @@ func showCommand() *cli.Command {
 			&cli.StringFlag{Name: "format", Value: "text", Usage: "print as `FORMAT`: text, json, markdown, html"},
 		},
 		Action: func(c *cli.Context) error {
-			format, err := choice(c, "format", "text", "json", "markdown")
+			format, err := choice(c, "format", "text", "json", "markdown", "html")
 			if err != nil {
 				return err
 			}
@@ -29,7 +29,7 @@ func showCommand() *cli.Command {
 				return err
 			}
 			return map[string]func(io.Writer, *plan.Plan) error{
-				"text": report.Text, "json": report.JSON, "markdown": report.Markdown,
+				"text": report.Text, "json": report.JSON, "markdown": report.Markdown, "html": report.HTML,
 			}[format](c.App.Writer, p)
 		},
 	}

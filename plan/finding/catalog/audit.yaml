@@ -22,8 +22,8 @@
   severity: warning
   title: A PDB will keep Karpenter from ever replacing a node
   why: >-
-    The workload moves by rollout, which consults no PDB, so the migration gets
-    through. Afterwards its pods cannot be evicted, and their nodes are never
+    The workload has moved already, or moves by rollout, which consults no PDB.
+    But afterwards its pods cannot be evicted, so their nodes are never
     consolidated and never get a new AMI. Rolling back has to get past the same PDB.
   fix: "Run at least two replicas, under one PDB with maxUnavailable: 1."
 - code: pdb-spent

@@ -21,7 +21,7 @@ type Input struct {
 	Cluster *snapshot.Kubernetes
 	// Workloads count the PDBs that the plan creates.
 	Workloads *workload.Set
-	// Moves has an entry for each workload that ends up on Karpenter's nodes.
+	// Moves has an entry for each workload that leaves an old node.
 	Moves map[workload.Ref]Move
 	// Pools are as they stand when the migration is over.
 	Pools []*karpv1.NodePool
@@ -35,7 +35,9 @@ type Input struct {
 // Move is how one workload moves, and where to.
 type Move struct {
 	How workload.Move
-	// Pools take over the groups that it runs on. With no pods to tell, it is empty.
+	// Drained is set when it has pods on a node that the drain empties.
+	Drained bool
+	// Pools take over the groups that it runs on or, with no pods to go by, could run on.
 	Pools []string
 	// DoNotDisrupt is set when the plan adds that annotation.
 	DoNotDisrupt bool

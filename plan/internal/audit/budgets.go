@@ -113,9 +113,11 @@ func (a *auditor) checkBudgets() {
 }
 
 // isEvicted is false for what moves by rollout, which consults no PDB.
-func (m mover) isEvicted() bool { return m.How != workload.Shift && m.How != workload.Surge }
+func (m mover) isEvicted() bool {
+	return m.Drained && m.How != workload.Shift && m.How != workload.Surge
+}
 
-const pinsNode = "It moves by rollout, but Karpenter will then never be able to consolidate or replace its nodes."
+const pinsNode = "The drain need not evict it, but Karpenter will never be able to consolidate or replace its nodes."
 
 func (a *auditor) checkOverlap(m mover) {
 	if len(m.PDBs) < 2 {
@@ -164,13 +166,13 @@ func (a *auditor) checkAllowance(m mover, b *budget) {
 	}
 	if _, unavailable, rolls := m.Rollout(); rolls && unavailable > allowed {
 		consequence := "It is therefore moved by eviction, within the PDB, and not by a rollout."
-		if !m.isEvicted() {
+		if m.How == workload.Shift {
 			consequence = "The rollout that moves it can go below the PDB."
 		}
 		f := finding.New("pdb-stricter-than-rollout", subject, "A rollout takes down %d of its %d pods at once, but %s allows %d. %s",
 			unavailable, m.Replicas, b, allowed, consequence).
 			WithFix("Set the rolling update's maxUnavailable to %d or less.", allowed)
-		if !m.isEvicted() {
+		if m.How == workload.Shift {
 			f.Severity = finding.Warning
 		}
 		a.add(f)

@@ -33,6 +33,7 @@ func TestBudgets(t *testing.T) {
 			"maxUnavailable also rounds up":  bound(`maxUnavailable: 1%`),
 			"it does not move":               stays,
 			"a rollout moves it":             shifts,
+			"it has left the old nodes":      func(c *cluster) { c.alreadyMoved = true },
 			"it is scaled to zero":           replicas(0),
 			"it is a job, and is waited for": podSpec(`restartPolicy: Never`),
 			"the plan wrote the PDB":         func(c *cluster) { c.PDBs[0].Labels = map[string]string{"planned": "yes"} },

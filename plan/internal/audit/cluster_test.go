@@ -28,6 +28,7 @@ type cluster struct {
 	// moves overrides how a workload moves, by its name. Stay leaves it out.
 	moves        map[string]workload.Move
 	doNotDisrupt bool
+	alreadyMoved bool
 	cutoff       *int32
 }
 
@@ -108,7 +109,7 @@ func (c *cluster) input() Input {
 		IsPlanned: func(pdb *policyv1.PodDisruptionBudget) bool { return pdb.Labels["planned"] != "" },
 	}
 	for _, w := range in.Workloads.All {
-		move := Move{How: w.DrainMove(), DoNotDisrupt: c.doNotDisrupt}
+		move := Move{How: w.DrainMove(), Drained: !c.alreadyMoved, DoNotDisrupt: c.doNotDisrupt}
 		if how, set := c.moves[w.Ref.Name]; set {
 			move.How = how
 		}

@@ -1,0 +1,38 @@
+package plan
+
+import (
+	"slices"
+
+	policyv1 "k8s.io/api/policy/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/audit"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+func (b *builder) auditWorkloads() {
+	in := audit.Input{
+		Cluster: &b.snapshot.Kubernetes, Workloads: b.workloads, Moves: map[workload.Ref]audit.Move{},
+		IsPlanned: func(pdb *policyv1.PodDisruptionBudget) bool { return isOurs(pdb) },
+	}
+	if b.autoscaler != nil {
+		in.ExpendableCutoff = &b.autoscaler.ExpendableCutoff
+	}
+	for _, pool := range b.pools {
+		in.Pools = append(in.Pools, pool.NodePool)
+	}
+	for _, m := range b.movers {
+		if m.planned.Move == workload.Stay {
+			continue
+		}
+		var pools []string
+		for _, g := range m.hosts {
+			pools = append(pools, g.planned.Pools...)
+		}
+		slices.Sort(pools)
+		in.Moves[m.Ref] = audit.Move{
+			How: m.planned.Move, Drained: m.drained, Pools: slices.Compact(pools),
+			DoNotDisrupt: m.planned.DoNotDisrupt || m.annotateEarly,
+		}
+	}
+	b.report(audit.Run(in)...)
+}
