@@ -11,7 +11,7 @@ import (
 
 func (b *builder) auditWorkloads() {
 	in := audit.Input{
-		Cluster: &b.snapshot.Kubernetes, Workloads: b.workloads, Moves: map[workload.Ref]audit.Move{},
+		Cluster: &b.snapshot.Kubernetes, AWS: &b.snapshot.AWS, Workloads: b.workloads, Moves: map[workload.Ref]audit.Move{},
 		IsPlanned: func(pdb *policyv1.PodDisruptionBudget) bool { return isOurs(pdb) },
 	}
 	if b.autoscaler != nil {
@@ -19,6 +19,10 @@ func (b *builder) auditWorkloads() {
 	}
 	for _, pool := range b.pools {
 		in.Pools = append(in.Pools, pool.NodePool)
+		in.NodeRoles = append(in.NodeRoles, pool.NodeClass.Spec.Role)
+	}
+	for _, g := range b.groups {
+		in.Groups = append(in.Groups, audit.Group{Name: g.Name, RoleARN: g.RoleARN, Managed: g.Managed, Retired: g.planned.Role == Migrated})
 	}
 	for _, m := range b.movers {
 		if m.planned.Move == workload.Stay {

@@ -189,7 +189,11 @@ func stepSubjects(step plan.Step) []string {
 	for _, ref := range step.Workloads {
 		names = append(names, ref.String())
 	}
-	return slices.Concat(names, step.Groups, step.Pools)
+	names = slices.Concat(names, step.Groups, step.Pools)
+	if len(names) == 1 && slices.Contains(strings.Fields(step.Summary), names[0]) {
+		return nil
+	}
+	return names
 }
 
 func verdictSpan(verdict plan.Verdict) span {

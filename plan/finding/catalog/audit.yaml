@@ -254,3 +254,24 @@
     Karpenter does, and the build or job in that pod fails. Such pods come from the
     launcher's own settings, which the plan can neither read nor change.
   fix: "Have it annotate the pods that it starts karpenter.sh/do-not-disrupt: \"true\"."
+- code: existing-pool-overlaps
+  severity: warning
+  title: A NodePool that already exists can take any pod
+  why: >-
+    The plan holds its own pools back until cutover, and leaves yours as they are. An
+    untainted one launches nodes for the same pending pods as Cluster Autoscaler. Later,
+    where pools overlap, Karpenter goes by weight and then by name, so a pod may get a node
+    that is unlike the one it left.
+  fix: >-
+    Taint the pool for the workloads that it is meant for. If it is meant for all of them,
+    give it a lower weight than the new pools.
+- code: role-leaves-aws-auth
+  severity: warning
+  title: Retiring the groups would cut off the new nodes
+  why: >-
+    When the last managed node group with a role is deleted, EKS removes that role from the
+    aws-auth ConfigMap, whoever else uses it. Karpenter's nodes then lose the API server.
+    The retire phase refuses to run while that is so.
+  fix: >-
+    Give the new nodes a role of their own, with groups.NAME.role in the config, and map it
+    in aws-auth. Or create an access entry for the role before retire.

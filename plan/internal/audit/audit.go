@@ -11,6 +11,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
@@ -19,12 +20,16 @@ import (
 // Input is a cluster, and what a plan will do with it.
 type Input struct {
 	Cluster *snapshot.Kubernetes
+	AWS     *nodegroup.Inventory
+	Groups  []Group
 	// Workloads count the PDBs that the plan creates.
 	Workloads *workload.Set
 	// Moves has an entry for each workload that leaves an old node.
 	Moves map[workload.Ref]Move
 	// Pools are as they stand when the migration is over.
 	Pools []*karpv1.NodePool
+	// NodeRoles names the IAM roles of the pools' nodes.
+	NodeRoles []string
 	// IsPlanned tells the plan's own PDBs from the user's.
 	IsPlanned func(*policyv1.PodDisruptionBudget) bool
 	// ExpendableCutoff is the priority below which Cluster Autoscaler adds no
@@ -78,6 +83,8 @@ func Run(in Input) []finding.Finding {
 	a.checkPriorities()
 	a.checkWebhooks()
 	a.checkNeighbours()
+	a.checkRivalPools()
+	a.checkNodeAccess()
 	return finding.Sort(a.findings)
 }
 

@@ -15,6 +15,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
@@ -23,8 +24,10 @@ import (
 // cluster starts with one healthy Deployment, web, which a test then spoils.
 type cluster struct {
 	snapshot.Kubernetes
-	web   *appsv1.Deployment
-	pools []*karpv1.NodePool
+	aws    nodegroup.Inventory
+	groups []Group
+	web    *appsv1.Deployment
+	pools  []*karpv1.NodePool
 	// moves overrides how a workload moves, by its name. Stay leaves it out.
 	moves        map[string]workload.Move
 	doNotDisrupt bool
@@ -105,6 +108,7 @@ func (c *cluster) run(d *appsv1.Deployment, nodes ...string) {
 func (c *cluster) input() Input {
 	in := Input{
 		Cluster: &c.Kubernetes, Workloads: workload.Index(&c.Kubernetes), Pools: c.pools, ExpendableCutoff: c.cutoff,
+		AWS: &c.aws, Groups: c.groups, NodeRoles: []string{"node"},
 		Moves:     map[workload.Ref]Move{},
 		IsPlanned: func(pdb *policyv1.PodDisruptionBudget) bool { return pdb.Labels["planned"] != "" },
 	}

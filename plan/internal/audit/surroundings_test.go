@@ -3,9 +3,12 @@ package audit
 import (
 	"testing"
 
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 )
 
 func image(name string) func(*cluster) { return func(c *cluster) { c.app().Image = name } }
@@ -47,6 +50,30 @@ func TestNeighbours(t *testing.T) {
 			"an ordinary priority": podSpec(`priority: 0`), "real work": image("example.com/batch"),
 		}},
 		{"job-launcher", "pod_annotations", image("example.com/gitlab-org/gitlab-runner:alpine"), misses{"the server": image("example.com/gitlab-org/gitlab")}},
+	})
+}
+
+func TestNodes(t *testing.T) {
+	const role = "arn:aws:iam::111122223333:role/eks/node"
+	check(t, []scenario{
+		{"existing-pool-overlaps", "no taint", func(c *cluster) {
+			c.NodePools = append(c.NodePools, parse[karpv1.NodePool](`metadata: {name: default}`))
+		}, misses{
+			"a taint": func(c *cluster) {
+				c.NodePools[0].Spec.Template.Spec.Taints = []corev1.Taint{{Key: "ci", Effect: corev1.TaintEffectNoSchedule}}
+			},
+			"held at zero": func(c *cluster) { c.NodePools[0].Spec.Limits = cpuLimit("0") },
+			"static":       func(c *cluster) { c.NodePools[0].Spec.Replicas = ptr.To[int64](2) },
+		}},
+		{"role-leaves-aws-auth", "role node. Deleting general", func(c *cluster) {
+			c.aws.Cluster = &ekstypes.Cluster{AccessConfig: &ekstypes.AccessConfigResponse{AuthenticationMode: ekstypes.AuthenticationModeConfigMap}}
+			c.groups = []Group{{Name: "general", RoleARN: role, Managed: true, Retired: true}, {Name: "plain", RoleARN: role}}
+		}, misses{
+			"a managed group stays": func(c *cluster) { c.groups[1].Managed = true },
+			"another role":          func(c *cluster) { c.groups[0].RoleARN += "-old" },
+			"an access entry":       func(c *cluster) { c.aws.AccessEntries = []ekstypes.AccessEntry{{PrincipalArn: ptr.To(role)}} },
+			"no aws-auth":           func(c *cluster) { c.aws.Cluster.AccessConfig.AuthenticationMode = ekstypes.AuthenticationModeApi },
+		}},
 	})
 }
 

@@ -1,0 +1,60 @@
+package audit
+
+import (
+	"path"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+)
+
+// Group is a node group, as far as the audit cares.
+type Group struct {
+	Name, RoleARN string
+	Managed       bool
+	// Retired is set when the last phase deletes it.
+	Retired bool
+}
+
+// checkRivalPools looks for the user's own NodePools that take any pod.
+func (a *auditor) checkRivalPools() {
+	if len(a.Pools) == 0 {
+		return
+	}
+	for _, pool := range a.Cluster.NodePools {
+		cpus, limited := pool.Spec.Limits[corev1.ResourceCPU]
+		// A pool with replicas is static, and launches nothing for a pending pod.
+		if len(barriers(pool)) == 0 && pool.Spec.Replicas == nil && (!limited || !cpus.IsZero()) {
+			a.add(finding.New("existing-pool-overlaps", "NodePool/"+pool.Name,
+				"It has no taint, so it races Cluster Autoscaler for pending pods today, and can take pods that are meant for the new pools."))
+		}
+	}
+}
+
+// checkNodeAccess looks for a role that the new nodes use, and that EKS will take out of aws-auth.
+func (a *auditor) checkNodeAccess() {
+	cluster := a.AWS.Cluster
+	if cluster == nil || cluster.AccessConfig != nil && cluster.AccessConfig.AuthenticationMode == ekstypes.AuthenticationModeApi {
+		return
+	}
+	secured := map[string]bool{}
+	for _, entry := range a.AWS.AccessEntries {
+		secured[path.Base(aws.ToString(entry.PrincipalArn))] = true
+	}
+	holders := map[string][]string{}
+	for _, group := range a.Groups {
+		if role := path.Base(group.RoleARN); group.Managed && slices.Contains(a.NodeRoles, role) {
+			holders[role] = append(holders[role], group.Name)
+			secured[role] = secured[role] || !group.Retired
+		}
+	}
+	for role, groups := range holders {
+		if !secured[role] {
+			a.add(finding.New("role-leaves-aws-auth", finding.ClusterSubject,
+				"The new nodes use the role %s. Deleting %s takes it out of aws-auth, which would make them all NotReady.", role, list(groups)))
+		}
+	}
+}
