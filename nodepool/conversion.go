@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
@@ -17,12 +18,22 @@ import (
 type environment struct {
 	Input
 	validator *Validator
+	// minor is the x of the Karpenter 1.x to write for.
+	minor         int
+	instanceTypes map[string]*ec2types.InstanceTypeInfo
 }
 
 func newEnvironment(in Input) *environment {
 	in.Inventory = cmp.Or(in.Inventory, &nodegroup.Inventory{})
 	in.Groups = slices.SortedStableFunc(slices.Values(in.Groups), func(a, b *nodegroup.Group) int { return cmp.Compare(a.Name, b.Name) })
-	return &environment{Input: in, validator: NewValidator(in.CRDs)}
+	env := &environment{
+		Input: in, validator: NewValidator(in.CRDs), minor: karpenterMinor(in.KarpenterVersion),
+		instanceTypes: map[string]*ec2types.InstanceTypeInfo{},
+	}
+	for i, info := range in.Inventory.InstanceTypes {
+		env.instanceTypes[string(info.InstanceType)] = &in.Inventory.InstanceTypes[i]
+	}
+	return env
 }
 
 // conversion is one group on its way to a pool. Each feature's file has a
@@ -31,6 +42,7 @@ type conversion struct {
 	env      *environment
 	group    *nodegroup.Group
 	override Override
+	scaling  nodegroup.Scaling
 
 	// image describes the group's AMI. It may be nil.
 	image *ec2types.Image
@@ -40,6 +52,12 @@ type conversion struct {
 	// bootLabels and bootTaints are those that the user data gave the kubelet.
 	bootLabels map[string]string
 	bootTaints []corev1.Taint
+
+	// instanceTypes are those of the pool, when it lists them. attributes stand in otherwise.
+	instanceTypes []string
+	attributes    *ec2types.InstanceRequirements
+	// largestNode has the resources that the limits count.
+	largestNode corev1.ResourceList
 
 	pool  karpv1.NodePoolSpec
 	class awsv1.EC2NodeClassSpec
@@ -51,7 +69,7 @@ type conversion struct {
 
 func newConversion(env *environment, group *nodegroup.Group) *conversion {
 	return &conversion{
-		env: env, group: group, override: env.Overrides[group.Name],
+		env: env, group: group, override: env.Overrides[group.Name], scaling: env.scalingOf(group),
 		image:      env.Inventory.Image(group.Launch.ImageID()),
 		bootLabels: map[string]string{},
 		class:      awsv1.EC2NodeClassSpec{Kubelet: &awsv1.KubeletConfiguration{}},
@@ -59,7 +77,27 @@ func newConversion(env *environment, group *nodegroup.Group) *conversion {
 }
 
 func (c *conversion) run() {
+	c.checkSources()
+	c.presetFamily()
 	c.convertUserData()
+	c.convertInstanceTypes()
+	c.convertAMI()
+	c.convertCapacityType()
+	c.convertLabels()
+	c.convertTaints()
+	c.convertLimits()
+	c.convertDisruption()
+	c.convertRole()
+	c.convertSubnets()
+	c.convertSecurityGroups()
+	c.convertInterfaces()
+	c.convertPlacement()
+	c.convertDisks()
+	c.convertMetadataOptions()
+	c.convertTags()
+	c.widenInstanceTypes()
+	c.convertMaxPods()
+	c.recordTheRest()
 }
 
 func (c *conversion) record(entries ...nodegroup.Entry) {
@@ -72,10 +110,70 @@ func (c *conversion) fail(entry nodegroup.Entry) {
 	c.record(entry)
 }
 
-func (env *environment) assemble(all []*conversion) []Pool {
-	for _, c := range all {
-		c.fail(nodegroup.Entry{Setting: "group", Fate: nodegroup.NoEquivalent, Code: "group-invalid",
-			Note: fmt.Sprintf("Group %s was not converted.", c.group.Name)})
+// converted records a setting that carries over. A result that only repeats the value is left out.
+func (c *conversion) converted(setting, value, target, result string) {
+	if result == value {
+		result = ""
+	}
+	c.record(nodegroup.Entry{Setting: setting, Value: value, Fate: nodegroup.Converted, Target: target, Result: result})
+}
+
+// dropped records a setting that has no equivalent. An empty code raises no finding.
+func (c *conversion) dropped(setting, value, code, format string, args ...any) {
+	c.record(nodegroup.Entry{Setting: setting, Value: value, Fate: nodegroup.NoEquivalent, Code: code, Note: fmt.Sprintf(format, args...)})
+}
+
+// templateField names a field of the group's launch template or launch configuration.
+func (c *conversion) templateField(name string) string {
+	if c.group.Launch.Configuration != nil {
+		return "launchConfiguration." + name
+	}
+	return "launchTemplate." + name
+}
+
+// groupField names a setting that managed and self-managed groups keep in different places.
+func (c *conversion) groupField(managed, selfManaged string) string {
+	if c.group.Managed {
+		return "nodegroup." + managed
+	}
+	return "asg." + selfManaged
+}
+
+// configKey names one of the group's keys in the config file.
+func (c *conversion) configKey(key string) string {
+	return "groups." + c.group.Name + "." + key
+}
+
+func (c *conversion) require(key string, operator corev1.NodeSelectorOperator, values ...string) {
+	require(&c.pool, key, operator, values...)
+}
+
+// require adds a requirement, or replaces the one with the same key and operator.
+func require(pool *karpv1.NodePoolSpec, key string, operator corev1.NodeSelectorOperator, values ...string) {
+	requirement := karpv1.NodeSelectorRequirementWithMinValues{Key: key, Operator: operator, Values: sortedSet(values)}
+	all := &pool.Template.Spec.Requirements
+	for i, old := range *all {
+		if old.Key == key && old.Operator == operator {
+			(*all)[i] = requirement
+			return
+		}
+	}
+	*all = append(*all, requirement)
+}
+
+// required returns the values that a pool allows for a label, if it lists them.
+func required(pool *karpv1.NodePoolSpec, key string) []string {
+	for _, requirement := range pool.Template.Spec.Requirements {
+		if requirement.Key == key && requirement.Operator == corev1.NodeSelectorOpIn {
+			return requirement.Values
+		}
 	}
 	return nil
 }
+
+// sortedSet returns a sorted copy without repeats or empty strings.
+func sortedSet(values []string) []string {
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(values))), func(v string) bool { return v == "" })
+}
+
+func list(values []string) string { return strings.Join(values, ", ") }

@@ -87,7 +87,7 @@ func Convert(in Input) Output {
 	}
 	out.Pools = env.assemble(all)
 	for _, c := range all {
-		out.Ledgers[c.group.Name] = c.ledger
+		out.Ledgers[c.group.Name] = append(out.Ledgers[c.group.Name], c.ledger...)
 	}
 	return out
 }

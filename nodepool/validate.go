@@ -2,13 +2,17 @@ package nodepool
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"strings"
 	"sync"
 
 	awsapis "github.com/aws/karpenter-provider-aws/pkg/apis"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodepool/internal/schema"
 )
@@ -60,7 +64,27 @@ func (v *Validator) Validate(object any) error {
 	if err != nil {
 		return fmt.Errorf("reading the %s CRD: %w", kind, err)
 	}
-	return compiled.Validate(manifest)
+	if err := compiled.Validate(manifest); err != nil {
+		return err
+	}
+	if pool, ok := object.(*karpv1.NodePool); ok {
+		return validateAsController(pool)
+	}
+	return nil
+}
+
+// validateAsController finds what the server accepts but Karpenter cannot use.
+func validateAsController(pool *karpv1.NodePool) error {
+	// A NodeClaim has a requirement for each of these, and for its pool and class.
+	const mostRequirements = 100 - 2
+	if count := len(pool.Spec.Template.Labels) + len(pool.Spec.Template.Spec.Requirements); count > mostRequirements {
+		return fmt.Errorf("spec.template has %d labels and requirements, and Karpenter can launch with at most %d", count, mostRequirements)
+	}
+	if err := pool.RuntimeValidate(context.Background()); err != nil {
+		// Karpenter finds label errors in map order.
+		return errors.New(strings.Join(sortedSet(strings.Split(err.Error(), "; ")), "; "))
+	}
+	return nil
 }
 
 // Manifest returns an object as it should be written: without the status,

@@ -1,0 +1,169 @@
+package nodepool
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+	"github.com/karpentermigrate/karpenter-migrate/nodepool/internal/rules"
+)
+
+const disksField = "EC2NodeClass.blockDeviceMappings"
+
+// systemDisk is a volume that the AMI brings. The last of a family's holds the pods' data.
+type systemDisk struct {
+	device  string
+	sizeGiB int32
+}
+
+func (c *conversion) systemDisks() []systemDisk {
+	disks := []systemDisk{{"/dev/xvda", 20}}
+	switch {
+	case c.family == awsv1.AMIFamilyBottlerocket:
+		// A list replaces all of Karpenter's defaults, so it must name both.
+		return []systemDisk{{"/dev/xvda", 4}, {"/dev/xvdb", 20}}
+	case c.isWindows():
+		disks = []systemDisk{{"/dev/sda1", 50}}
+	}
+	switch {
+	case c.image != nil && c.image.RootDeviceName != nil:
+		disks[0].device = *c.image.RootDeviceName
+	case c.eksFamily() == "" && mappingOf(c.group.Launch.Data, "/dev/sda1") != nil && mappingOf(c.group.Launch.Data, "/dev/xvda") == nil:
+		disks[0].device = "/dev/sda1"
+	}
+	return disks
+}
+
+func mappingOf(data *ec2types.ResponseLaunchTemplateData, device string) *ec2types.LaunchTemplateEbsBlockDevice {
+	for _, mapping := range data.BlockDeviceMappings {
+		if aws.ToString(mapping.DeviceName) == device && mapping.NoDevice == nil {
+			return mapping.Ebs
+		}
+	}
+	return nil
+}
+
+func (c *conversion) imageVolume(device string) *ec2types.EbsBlockDevice {
+	if c.image != nil {
+		for _, mapping := range c.image.BlockDeviceMappings {
+			if aws.ToString(mapping.DeviceName) == device && mapping.Ebs != nil {
+				return mapping.Ebs
+			}
+		}
+	}
+	return &ec2types.EbsBlockDevice{}
+}
+
+func (c *conversion) convertDisks() {
+	launch, system := c.group.Launch, c.systemDisks()
+	podDisk := system[len(system)-1].device
+	for _, disk := range system {
+		own, generated := mappingOf(launch.Data, disk.device), mappingOf(launch.Generated, disk.device)
+		setting, volume := c.templateField("BlockDeviceMappings"), ec2types.LaunchTemplateEbsBlockDevice{}
+		switch {
+		case own != nil:
+			volume = *own
+		case generated != nil:
+			setting, volume = "EKS's volume", *generated
+		case c.family == awsv1.AMIFamilyCustom && c.imageVolume(disk.device).VolumeSize == nil:
+			// Karpenter has no default for this family, so the AMI's volume applies, as today.
+			continue
+		default:
+			setting = "AMI's volume"
+			volume.VolumeType, volume.DeleteOnTermination = cmp.Or(c.imageVolume(disk.device).VolumeType, ec2types.VolumeTypeGp3), aws.Bool(true)
+		}
+		if ng := c.group.Nodegroup; ng != nil && aws.ToInt32(ng.DiskSize) != 0 && own == nil && disk.device == podDisk {
+			setting, volume.VolumeSize = "nodegroup.DiskSize", ng.DiskSize
+		}
+		// Karpenter sizes ephemeral storage by the family's usual device unless told of another.
+		unusual := c.family == awsv1.AMIFamilyCustom || !c.isWindows() && disk.device == "/dev/sda1"
+		c.convertVolume(setting, disk, volume, unusual)
+	}
+	for _, mapping := range launch.Data.BlockDeviceMappings {
+		device := aws.ToString(mapping.DeviceName)
+		if mapping.Ebs != nil && mapping.NoDevice == nil && !slices.ContainsFunc(system, func(d systemDisk) bool { return d.device == device }) {
+			c.convertVolume(c.templateField("BlockDeviceMappings"), systemDisk{device: device}, *mapping.Ebs, false)
+		}
+		if mapping.NoDevice != nil {
+			c.dropped(c.templateField("BlockDeviceMappings.NoDevice"), device, "setting-lost", "Karpenter cannot suppress %s, so new nodes get it if the AMI has it.", device)
+		}
+	}
+	c.checkKeys()
+}
+
+func (c *conversion) convertVolume(setting string, disk systemDisk, volume ec2types.LaunchTemplateEbsBlockDevice, root bool) {
+	entry := nodegroup.Entry{Setting: setting, Value: strings.TrimSpace(disk.device + " " + rules.Describe(volume)), Fate: nodegroup.Converted, Target: disksField}
+	ebs := &awsv1.BlockDevice{
+		DeleteOnTermination: volume.DeleteOnTermination, Encrypted: volume.Encrypted,
+		IOPS: positive(volume.Iops), Throughput: positive(volume.Throughput),
+		KMSKeyID: nonEmpty(aws.ToString(volume.KmsKeyId)), SnapshotID: nonEmpty(aws.ToString(volume.SnapshotId)), VolumeType: nonEmpty(string(volume.VolumeType)),
+	}
+	size := cmp.Or(aws.ToInt32(volume.VolumeSize), aws.ToInt32(c.imageVolume(disk.device).VolumeSize))
+	switch {
+	case size < 0:
+		entry.Fate, entry.Code, entry.Target = nodegroup.NoEquivalent, "volume-invalid", ""
+		entry.Note = fmt.Sprintf("Volume %s has a size of %d GiB, so the group has no manifests.", disk.device, size)
+		c.fail(entry)
+		return
+	case size == 0 && ebs.SnapshotID == nil:
+		size = cmp.Or(disk.sizeGiB, 20)
+		entry.Fate, entry.Note = nodegroup.Approximated, "Karpenter needs a size, and this one is enough for the EKS AMI."
+		if c.eksFamily() == "" || disk.sizeGiB == 0 {
+			entry.Code = "volume-size-assumed"
+			entry.Note = fmt.Sprintf("Volume %s takes its size from an AMI that the input does not describe. Karpenter needs a size, so new nodes get %d GiB.", disk.device, size)
+		}
+	}
+	if size > 0 {
+		ebs.VolumeSize = resource.NewQuantity(int64(size)<<30, resource.BinarySI)
+		if size != aws.ToInt32(volume.VolumeSize) {
+			entry.Result = ebs.VolumeSize.String()
+		}
+	}
+	c.record(entry)
+	if rate := volume.VolumeInitializationRate; aws.ToInt32(rate) > 0 {
+		if field := setting + ".Ebs.VolumeInitializationRate"; ebs.SnapshotID == nil {
+			c.dropped(field, fmt.Sprint(*rate), "setting-lost", "Karpenter sets an initialization rate only on a volume with a snapshot id, which %s lacks.", disk.device)
+		} else if c.supports(sinceInitializationRate, field, fmt.Sprint(*rate), "setting-lost") {
+			ebs.VolumeInitializationRate = rate
+		}
+	}
+	c.class.BlockDeviceMappings = append(c.class.BlockDeviceMappings, &awsv1.BlockDeviceMapping{DeviceName: &disk.device, EBS: ebs, RootVolume: root})
+}
+
+// checkKeys names the customer keys that Karpenter's role must be able to use.
+func (c *conversion) checkKeys() {
+	var keys []string
+	for _, mapping := range c.class.BlockDeviceMappings {
+		keys = append(keys, cmp.Or(aws.ToString(mapping.EBS.KMSKeyID), c.env.Inventory.DefaultEBSKey))
+	}
+	if len(keys) == 0 {
+		keys = []string{c.env.Inventory.DefaultEBSKey}
+	}
+	for _, key := range sortedSet(keys) {
+		if !strings.HasSuffix(key, "alias/aws/ebs") {
+			c.record(nodegroup.Entry{Setting: "KMS key", Value: key, Fate: nodegroup.Converted, Target: disksField, Code: "kms-key-access",
+				Note: fmt.Sprintf("Volumes are encrypted with %s. Unless Karpenter's controller may use that key, new instances die at launch.", key)})
+		}
+	}
+}
+
+func positive(value *int32) *int64 {
+	if aws.ToInt32(value) <= 0 {
+		return nil
+	}
+	return aws.Int64(int64(*value))
+}
+
+func nonEmpty(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}

@@ -1,0 +1,150 @@
+package nodepool
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+)
+
+const requirementsField = "NodePool.requirements"
+
+func (c *conversion) convertInstanceTypes() {
+	g := c.group
+	os := g.OS
+	if c.isWindows() {
+		os = "windows"
+	}
+	c.require(corev1.LabelOSStable, corev1.NodeSelectorOpIn, cmp.Or(os, "linux"))
+	if g.Architecture != "" {
+		c.require(corev1.LabelArchStable, corev1.NodeSelectorOpIn, g.Architecture)
+	}
+
+	setting := c.instanceTypeSetting()
+	attributes, attributeSetting := c.instanceAttributes()
+	switch {
+	case len(c.override.InstanceTypes) > 0:
+		c.instanceTypes = sortedSet(c.override.InstanceTypes)
+		c.overridden(setting, list(g.InstanceTypes), requirementsField, list(c.instanceTypes), "instanceTypes")
+	case attributes != nil:
+		c.convertAttributes(attributes, attributeSetting)
+	case len(g.InstanceTypes) > 0:
+		c.instanceTypes = g.InstanceTypes
+		c.converted(setting, list(g.InstanceTypes), requirementsField, "")
+	default:
+		c.instanceTypes = c.runningTypes()
+		c.record(nodegroup.Entry{Setting: setting, Fate: nodegroup.Unknown, Code: "instance-types-unknown",
+			Target: requirementsField, Result: list(c.instanceTypes),
+			Note: fmt.Sprintf("The input does not show the group's instance types, so the pool allows %s.", cmp.Or(list(c.instanceTypes), "any")),
+			Fix:  fmt.Sprintf("Add the launch template to the input, or set %s in the config.", c.configKey("instanceTypes"))})
+	}
+	if len(c.instanceTypes) > 0 {
+		c.require(corev1.LabelInstanceTypeStable, corev1.NodeSelectorOpIn, c.instanceTypes...)
+	}
+	if own := string(g.Launch.Data.InstanceType); own != "" && setting != c.templateField("InstanceType") {
+		c.dropped(c.templateField("InstanceType"), own, "", "The group's own list replaces it, as it does today.")
+	}
+	c.noteInstanceStore()
+}
+
+// overridden records a setting that the config replaces.
+func (c *conversion) overridden(setting, value, target, result, key string) {
+	c.record(nodegroup.Entry{Setting: setting, Value: value, Fate: nodegroup.Approximated, Target: target, Result: result,
+		Note: "Set by " + c.configKey(key) + " in the config."})
+}
+
+func (c *conversion) instanceTypeSetting() string {
+	switch ng := c.group.Nodegroup; {
+	case len(c.overrides()) > 0:
+		return "asg.MixedInstancesPolicy.LaunchTemplate.Overrides"
+	case ng != nil && (len(ng.InstanceTypes) > 0 || c.group.Launch.Data.InstanceType == ""):
+		return "nodegroup.InstanceTypes"
+	default:
+		return c.templateField("InstanceType")
+	}
+}
+
+// overrides are the entries of a self-managed group's mixed-instances policy.
+func (c *conversion) overrides() []asgtypes.LaunchTemplateOverrides {
+	asg := c.group.ASG
+	if c.group.Managed || asg == nil || asg.MixedInstancesPolicy == nil || asg.MixedInstancesPolicy.LaunchTemplate == nil {
+		return nil
+	}
+	return asg.MixedInstancesPolicy.LaunchTemplate.Overrides
+}
+
+func (c *conversion) runningTypes() []string {
+	var types []string
+	for _, node := range c.group.Nodes {
+		types = append(types, node.Labels[corev1.LabelInstanceTypeStable])
+	}
+	if c.group.ASG != nil {
+		for _, instance := range c.group.ASG.Instances {
+			types = append(types, aws.ToString(instance.InstanceType))
+		}
+	}
+	return sortedSet(types)
+}
+
+var acceleratedType = regexp.MustCompile(`^(g|gr|p|inf|trn|dl)[0-9]`)
+
+// accelerated reports whether the group's instances have GPUs or Neuron devices.
+func (c *conversion) accelerated() bool {
+	return slices.ContainsFunc(c.instanceTypes, acceleratedType.MatchString)
+}
+
+func (c *conversion) noteInstanceStore() {
+	withDisks := slices.DeleteFunc(slices.Clone(c.instanceTypes), func(name string) bool {
+		info := c.env.instanceTypes[name]
+		return info == nil || info.InstanceStorageInfo == nil
+	})
+	if len(withDisks) > 0 && c.class.InstanceStorePolicy == nil {
+		c.record(nodegroup.Entry{Setting: "instance store", Value: list(withDisks), Fate: nodegroup.Converted,
+			Target: "EC2NodeClass.instanceStorePolicy", Result: "unset",
+			Note: "The local disks are attached as today, and Karpenter does not count them as ephemeral storage."})
+	}
+}
+
+var sizeInName = regexp.MustCompile(`\.(?:([0-9]*)xlarge|metal-([0-9]+)xl)$`)
+
+// vCPUs returns an instance type's processor count, or 0. Where neither AWS
+// nor a node shows it, the size in the name gives an estimate.
+func (c *conversion) vCPUs(name string) (count int64, estimated bool) {
+	if info := c.env.instanceTypes[name]; info != nil && info.VCpuInfo != nil && info.VCpuInfo.DefaultVCpus != nil {
+		return int64(*info.VCpuInfo.DefaultVCpus), false
+	}
+	for _, node := range c.group.Nodes {
+		if cpu := node.Status.Capacity.Cpu().Value(); cpu > 0 && node.Labels[corev1.LabelInstanceTypeStable] == name {
+			return cpu, false
+		}
+	}
+	if match := sizeInName.FindStringSubmatch(name); match != nil {
+		multiple, _ := strconv.ParseInt(cmp.Or(match[1], match[2], "1"), 10, 16)
+		return 4 * multiple, true
+	}
+	switch family, size, _ := strings.Cut(name, "."); {
+	case !slices.Contains([]string{"nano", "micro", "small", "medium", "large"}, size):
+		return 0, true
+	case size == "large", name == "t2.medium", strings.HasPrefix(family, "t") && family != "t1" && family != "t2":
+		return 2, true
+	default:
+		return 1, true
+	}
+}
+
+// memoryMiB is 0 unless AWS described the type. A node's capacity would
+// understate it, since the kernel keeps some.
+func (c *conversion) memoryMiB(name string) int64 {
+	if info := c.env.instanceTypes[name]; info != nil && info.MemoryInfo != nil {
+		return aws.ToInt64(info.MemoryInfo.SizeInMiB)
+	}
+	return 0
+}

@@ -1,0 +1,100 @@
+package nodepool
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+)
+
+const labelsField = "NodePool.labels"
+
+func (c *conversion) convertLabels() {
+	g := c.group
+	c.pool.Template.Labels = map[string]string{}
+	keys := slices.Concat(slices.Collect(maps.Keys(g.Labels)), slices.Collect(maps.Keys(c.bootLabels)))
+	for _, key := range c.env.SelectedLabels {
+		if _, carried := g.NodeLabels[key]; carried && !setByKarpenter(key) {
+			keys = append(keys, key)
+		}
+	}
+	for _, key := range sortedSet(keys) {
+		declared, isDeclared := g.Labels[key]
+		booted, isBooted := c.bootLabels[key]
+		setting := c.groupField("Labels", "Tags.node-template/label")
+		switch {
+		case isDeclared && g.Managed:
+			c.convertLabel(setting, key, declared)
+		case isBooted:
+			c.convertLabel("userData.labels", key, booted)
+		case isDeclared && len(g.Nodes) > 0 && !setByKarpenter(key) &&
+			!slices.ContainsFunc(g.Nodes, func(node *corev1.Node) bool { return hasLabel(node, key, declared) }):
+			c.dropped(setting, key+"="+declared, "template-tag-differs",
+				"A tag tells Cluster Autoscaler that nodes have the label %s=%s, but none of them does, so the pool does not.", key, declared)
+		case isDeclared:
+			c.convertLabel(setting, key, declared)
+		case inDomain(key, "eks.amazonaws.com"):
+			c.convertLabel("EKS label", key, g.NodeLabels[key])
+		default:
+			if c.convertLabel("node label", key, g.NodeLabels[key]) {
+				entry := &c.ledger[len(c.ledger)-1]
+				entry.Fate, entry.Code = nodegroup.Approximated, "label-from-nodes"
+				entry.Note = fmt.Sprintf("Workloads select the label %s, which the group does not declare but all its nodes carry. The pool gives it to new nodes from the start.", key)
+			}
+		}
+	}
+}
+
+func hasLabel(node *corev1.Node, key, value string) bool {
+	own, has := node.Labels[key]
+	return has && own == value
+}
+
+func (c *conversion) convertLabel(setting, key, value string) (copied bool) {
+	pair, selected := key+"="+value, slices.Contains(c.env.SelectedLabels, key)
+	switch reason := c.whyRejected(key, value); {
+	case setByKarpenter(key):
+		c.record(nodegroup.Entry{Setting: setting, Value: pair, Fate: nodegroup.Converted, Target: requirementsField, Note: "Karpenter sets this label itself."})
+	case inDomain(key, "eks.amazonaws.com") && !selected:
+		c.dropped(setting, pair, "", "Nothing selects this label, and it would make a new node look like one of the group's.")
+	case reason != "":
+		c.dropped(setting, pair, "label-rejected", "New nodes lack the label %s: %s.", pair, reason)
+	default:
+		c.pool.Template.Labels[key] = value
+		c.converted(setting, pair, labelsField, "")
+		return true
+	}
+	return false
+}
+
+// setByKarpenter reports whether a label describes the instance, so that a fixed value could be false.
+func setByKarpenter(key string) bool {
+	_, normalized := karpv1.NormalizedLabels[key]
+	return normalized || karpv1.WellKnownLabels.Has(key) ||
+		slices.Contains([]string{corev1.LabelHostname, "topology.ebs.csi.aws.com/zone", "k8s.io/cloud-provider-aws"}, key)
+}
+
+func (c *conversion) whyRejected(key, value string) string {
+	switch {
+	case len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(value)) > 0:
+		return "it is not a valid label"
+	case inDomain(key, "karpenter.sh", "karpenter.k8s.aws"):
+		return "Karpenter keeps that domain for itself"
+	case c.env.minor < sinceKubernetesLabels && inDomain(key, "kubernetes.io", "k8s.io") &&
+		!inDomain(key, "node.kubernetes.io", "node-restriction.kubernetes.io", "kops.k8s.io"):
+		return fmt.Sprintf("Karpenter rejects that domain before 1.%d", sinceKubernetesLabels)
+	default:
+		return ""
+	}
+}
+
+func inDomain(key string, domains ...string) bool {
+	own, _, qualified := strings.Cut(key, "/")
+	return qualified && slices.ContainsFunc(domains, func(domain string) bool { return own == domain || strings.HasSuffix(own, "."+domain) })
+}

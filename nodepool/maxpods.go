@@ -1,0 +1,159 @@
+package nodepool
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/karpenter-provider-aws/pkg/providers/instancetype"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+)
+
+const maxPodsField = "EC2NodeClass.kubelet.maxPods"
+
+// cniSetting reports whether a switch of the VPC CNI is on.
+func (env *environment) cniSetting(name string) bool {
+	for _, ds := range env.DaemonSets {
+		for _, container := range ds.Spec.Template.Spec.Containers {
+			for _, variable := range container.Env {
+				if container.Name == "aws-node" && variable.Name == name {
+					on, _ := strconv.ParseBool(variable.Value)
+					return on
+				}
+			}
+		}
+	}
+	return false
+}
+
+func (env *environment) customNetworking() bool {
+	return env.cniSetting("AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG")
+}
+
+func (env *environment) prefixDelegation() bool {
+	return env.cniSetting("ENABLE_PREFIX_DELEGATION") || env.isIPv6()
+}
+
+// addressablePods is how many pods the VPC CNI has addresses for, or 0 for an unknown type.
+func addressablePods(instanceType string, prefixes, customNetworking bool) int32 {
+	limits := instancetype.Limits[instanceType]
+	if limits == nil {
+		return 0
+	}
+	interfaces, addresses := limits.Interface, limits.IPv4PerInterface-1
+	if limits.DefaultNetworkCardIndex < len(limits.NetworkCards) {
+		interfaces = int(limits.NetworkCards[limits.DefaultNetworkCardIndex].MaximumNetworkInterfaces)
+	}
+	if customNetworking {
+		interfaces--
+	}
+	if prefixes && (limits.Hypervisor == "nitro" || limits.IsBareMetal) {
+		addresses *= 16
+	}
+	const hostNetworkPods = 2
+	return int32(interfaces*addresses + hostNetworkPods)
+}
+
+// karpenterMaxPods is what Karpenter gives a node when the class does not say.
+func (c *conversion) karpenterMaxPods(instanceType string) int32 {
+	if c.isWindows() {
+		return 110
+	}
+	return addressablePods(instanceType, false, false)
+}
+
+// expectedMaxPods is what a node of the group gets today when nothing sets it.
+func (c *conversion) expectedMaxPods(instanceType string) int32 {
+	switch {
+	case c.isWindows():
+		return 110
+	case c.eksFamily() == "":
+		// The AMI's own table knows nothing of prefixes.
+		return addressablePods(instanceType, false, c.env.customNetworking())
+	}
+	ceiling := int32(110)
+	if cpus, _ := c.vCPUs(instanceType); cpus > 30 {
+		ceiling = 250
+	}
+	pods := addressablePods(instanceType, c.env.prefixDelegation(), c.env.customNetworking())
+	if pods == 0 && c.env.prefixDelegation() {
+		return ceiling
+	}
+	return min(pods, ceiling)
+}
+
+// maxPodsToday returns max pods by instance type, for the types where it is known.
+func (c *conversion) maxPodsToday() (byType map[string]int32, source string) {
+	byType, source = map[string]int32{}, "max pods by the CNI's settings"
+	for _, node := range c.group.Nodes {
+		name, pods := node.Labels[corev1.LabelInstanceTypeStable], int32(node.Status.Capacity.Pods().Value())
+		if earlier, seen := byType[name]; pods > 0 && (!seen || pods < earlier) {
+			byType[name], source = pods, "max pods of live nodes"
+		}
+	}
+	// One value that the formula does not explain was set for the whole group.
+	var groupWide int32
+	if values := slices.Compact(slices.Sorted(maps.Values(byType))); len(values) == 1 {
+		for name, pods := range byType {
+			if pods != c.expectedMaxPods(name) && pods != c.karpenterMaxPods(name) {
+				groupWide = pods
+			}
+		}
+	}
+	types := required(&c.pool, corev1.LabelInstanceTypeStable)
+	for _, name := range types {
+		if pods := cmp.Or(byType[name], groupWide, c.expectedMaxPods(name)); pods > 0 {
+			byType[name] = pods
+		}
+	}
+	if len(c.override.InstanceTypes) > 0 {
+		maps.DeleteFunc(byType, func(name string, _ int32) bool { return !slices.Contains(types, name) })
+	}
+	return byType, source
+}
+
+func (c *conversion) convertMaxPods() {
+	kubelet := c.class.Kubelet
+	if c.override.MaxPods > 0 {
+		kubelet.MaxPods = aws.Int32(c.override.MaxPods)
+		c.overridden("max pods", "", maxPodsField, fmt.Sprint(c.override.MaxPods), "maxPods")
+	}
+	if kubelet.MaxPods != nil {
+		return
+	}
+	today, source := c.maxPodsToday()
+	if len(today) == 0 {
+		if c.env.prefixDelegation() || c.env.customNetworking() {
+			c.record(nodegroup.Entry{Setting: "max pods", Fate: nodegroup.Unknown, Code: "max-pods-differs",
+				Note: "The CNI uses prefixes or custom networking, which Karpenter's max pods ignores, and no node shows today's value."})
+		}
+		return
+	}
+	var described []string
+	same, atLeast := true, true
+	for name, pods := range today {
+		described = append(described, fmt.Sprintf("%s %d", name, pods))
+		same, atLeast = same && pods == c.karpenterMaxPods(name), atLeast && pods <= c.karpenterMaxPods(name)
+	}
+	values := slices.Compact(slices.Sorted(maps.Values(today)))
+	entry := nodegroup.Entry{Setting: source, Value: list(sortedSet(described)), Fate: nodegroup.Converted, Target: maxPodsField}
+	switch {
+	case same:
+		entry.Result, entry.Note = "unset", "Karpenter works out the same."
+	case len(values) == 1:
+		kubelet.MaxPods, entry.Result = &values[0], fmt.Sprint(values[0])
+	case atLeast && !c.env.customNetworking():
+		entry.Fate, entry.Result, entry.Code = nodegroup.Approximated, "unset", "max-pods-differs"
+		entry.Note = fmt.Sprintf("Max pods differs by instance type (%s), and a class has one value. It is left to Karpenter, which allows more pods on some types.", entry.Value)
+	default:
+		kubelet.MaxPods, entry.Result = &values[0], fmt.Sprint(values[0])
+		entry.Fate, entry.Code = nodegroup.Approximated, "max-pods-differs"
+		entry.Note = fmt.Sprintf("Max pods differs by instance type (%s), and a class has one value. It has the lowest, so that every pod gets an address.", entry.Value)
+	}
+	c.record(entry)
+}

@@ -1,0 +1,88 @@
+package nodepool
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+)
+
+// assemble turns the finished conversions into named, valid pools.
+func (env *environment) assemble(all []*conversion) []Pool {
+	for i := 1; i < len(all); i++ {
+		if name := all[i].group.Name; name == all[i-1].group.Name {
+			all[i-1].failed = true
+			all[i].fail(nodegroup.Entry{Setting: "name", Value: name, Fate: nodegroup.NoEquivalent, Code: "group-invalid",
+				Note: fmt.Sprintf("A managed node group and an Auto Scaling group are both named %s, and a plan cannot tell them apart.", name)})
+		}
+	}
+	names := newNamer(env.TakenNames, env.Groups)
+	var pools []Pool
+	for _, members := range env.merge(slices.DeleteFunc(slices.Clone(all), func(c *conversion) bool { return c.failed })) {
+		first := members[0]
+		name := names.forGroup(first.group.Name)
+		built := first.splitByCapacityType(newPool(name, members), names)
+		if err := env.validate(built); err != nil {
+			for _, c := range members {
+				c.fail(nodegroup.Entry{Setting: "manifests", Fate: nodegroup.NoEquivalent, Code: "group-invalid",
+					Note: fmt.Sprintf("Karpenter would reject what this group converts to: %v.", err)})
+			}
+			continue
+		}
+		if name != first.group.Name {
+			first.record(nodegroup.Entry{
+				Setting: first.groupField("NodegroupName", "AutoScalingGroupName"), Value: first.group.Name, Fate: nodegroup.Approximated,
+				Target: "NodePool.metadata.name", Result: name, Note: "The group's name is taken, or is not a valid name for a NodePool.",
+			})
+		}
+		pools = append(pools, built...)
+	}
+	slices.SortFunc(pools, func(a, b Pool) int { return cmp.Compare(a.NodePool.Name, b.NodePool.Name) })
+	return pools
+}
+
+func newPool(name string, members []*conversion) Pool {
+	first := members[0]
+	pool := Pool{
+		NodePool:    &karpv1.NodePool{TypeMeta: metav1.TypeMeta{APIVersion: "karpenter.sh/v1", Kind: "NodePool"}, Spec: first.pool},
+		NodeClass:   &awsv1.EC2NodeClass{TypeMeta: metav1.TypeMeta{APIVersion: "karpenter.k8s.aws/v1", Kind: "EC2NodeClass"}, Spec: first.class},
+		Groups:      []string{first.group.Name},
+		LargestNode: first.largestNode,
+	}.named(name)
+	if kubelet := &pool.NodeClass.Spec.Kubelet; equality.Semantic.DeepEqual(*kubelet, &awsv1.KubeletConfiguration{}) {
+		*kubelet = nil
+	}
+	for _, other := range members[1:] {
+		pool.absorb(other)
+	}
+	if len(members) > 1 {
+		pool.recordMerge(members)
+	}
+	return pool
+}
+
+// named returns a copy under a new name, which shares no memory with the input.
+func (p Pool) named(name string) Pool {
+	p = Pool{p.NodePool.DeepCopy(), p.NodeClass.DeepCopy(), slices.Clone(p.Groups), p.LargestNode.DeepCopy()}
+	p.NodePool.Name, p.NodeClass.Name = name, name
+	p.NodePool.Spec.Template.Spec.NodeClassRef = &karpv1.NodeClassReference{Group: "karpenter.k8s.aws", Kind: "EC2NodeClass", Name: name}
+	return p
+}
+
+func (env *environment) validate(pools []Pool) error {
+	for _, pool := range pools {
+		if err := env.validator.Validate(pool.NodePool); err != nil {
+			return fmt.Errorf("NodePool %s: %w", pool.NodePool.Name, err)
+		}
+		if err := env.validator.Validate(pool.NodeClass); err != nil {
+			return fmt.Errorf("EC2NodeClass %s: %w", pool.NodeClass.Name, err)
+		}
+	}
+	return nil
+}

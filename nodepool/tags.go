@@ -1,0 +1,118 @@
+package nodepool
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
+	corev1 "k8s.io/api/core/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+)
+
+const (
+	autoscalerTags = "k8s.io/cluster-autoscaler/"
+	// EC2 allows 50 tags, and Karpenter adds up to six.
+	mostTags = 44
+)
+
+func whyTagStays(key string) string {
+	hasPrefix := func(prefixes ...string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+	}
+	switch {
+	case strings.HasPrefix(strings.ToLower(key), "aws:") || hasPrefix("eks:"):
+		return "Reserved by AWS."
+	case key == "" || hasPrefix("kubernetes.io/cluster", "karpenter.k8s.aws/") ||
+		slices.Contains([]string{awsv1.NodePoolTagKey, awsv1.NodeClaimTagKey, "karpenter.sh/managed-by"}, key):
+		return "Karpenter sets these itself, and rejects them in a class."
+	case hasPrefix(autoscalerTags):
+		return "Only Cluster Autoscaler reads these."
+	case hasPrefix("alpha.eksctl.io/", "eksctl.io/", "eksctl.cluster.k8s.io/"):
+		return "These would mark the new instances as eksctl's."
+	default:
+		return ""
+	}
+}
+
+// convertTags takes tags in rising order of precedence.
+func (c *conversion) convertTags() {
+	c.class.Tags = map[string]string{}
+	if c.group.Managed {
+		c.addTags("nodegroup.Tags", c.group.Tags)
+	}
+	others, instance := map[string]string{}, map[string]string{}
+	for _, spec := range c.group.Launch.Data.TagSpecifications {
+		for _, tag := range spec.Tags {
+			if spec.ResourceType == ec2types.ResourceTypeInstance {
+				instance[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+			} else {
+				others[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+			}
+		}
+	}
+	maps.DeleteFunc(others, func(key, value string) bool { return instance[key] == value && value != "" })
+	c.addTags("launchTemplate.TagSpecifications (not instance)", others)
+	c.addTags("launchTemplate.TagSpecifications", instance)
+	if c.group.ASG != nil {
+		c.convertASGTags()
+	}
+	if len(c.class.Tags) > mostTags {
+		c.dropped("tags", fmt.Sprint(len(c.class.Tags)), "too-many-tags", "With Karpenter's own, the group's %d tags exceed EC2's limit of 50, so launches would fail.", len(c.class.Tags))
+	}
+}
+
+func (c *conversion) convertASGTags() {
+	propagated, kept := map[string]string{}, []string(nil)
+	for _, tag := range c.group.ASG.Tags {
+		key, value := aws.ToString(tag.Key), aws.ToString(tag.Value)
+		name, isResource := strings.CutPrefix(key, autoscalerTags+"node-template/resources/")
+		taint, isTaint := strings.CutPrefix(key, autoscalerTags+"node-template/taint/")
+		switch {
+		case isResource && karpv1.WellKnownResources.Union(awsv1.WellKnownResources).Has(corev1.ResourceName(name)):
+			c.dropped("asg.Tags.node-template/resources", name+"="+value, "", "Karpenter works this out from the instance type and the class.")
+		case isResource:
+			c.dropped("asg.Tags.node-template/resources", name+"="+value, "custom-resource",
+				"A tag tells Cluster Autoscaler that nodes offer %s. Karpenter does not know that, and launches no node for a pod that requests it.", name)
+		case isTaint && !c.group.Managed && !slices.ContainsFunc(c.group.Taints, func(t corev1.Taint) bool { return t.Key == taint }):
+			c.dropped("asg.Tags.node-template/taint", taint+"="+value, "", "Cluster Autoscaler ignores it too: the value is not value:Effect.")
+		case strings.HasPrefix(key, autoscalerTags+"node-template/"):
+			// Labels, taints and autoscaling options have their own lines.
+		case c.group.Managed && whyTagStays(key) != "":
+			// EKS's own bookkeeping is no setting of the user's.
+		case aws.ToBool(tag.PropagateAtLaunch):
+			propagated[key] = value
+		default:
+			kept = append(kept, key)
+		}
+	}
+	c.addTags("asg.Tags", propagated)
+	if len(kept) > 0 {
+		c.dropped("asg.Tags", list(sortedSet(kept)), "", "These do not reach instances today either.")
+	}
+}
+
+func (c *conversion) addTags(setting string, tags map[string]string) {
+	var copied []string
+	left := map[string][]string{}
+	for _, key := range slices.Sorted(maps.Keys(tags)) {
+		if why := whyTagStays(key); why != "" {
+			left[why] = append(left[why], key)
+			continue
+		}
+		if earlier, set := c.class.Tags[key]; set && earlier != tags[key] {
+			c.dropped("tag", key+"="+earlier, "", "A class has one set of tags for instances, volumes and interfaces, and the value in %s wins.", setting)
+		}
+		c.class.Tags[key] = tags[key]
+		copied = append(copied, key)
+	}
+	if len(copied) > 0 {
+		c.converted(setting, list(copied), "EC2NodeClass.tags", "")
+	}
+	for _, why := range slices.Sorted(maps.Keys(left)) {
+		c.dropped(setting, list(left[why]), "", "%s", why)
+	}
+}

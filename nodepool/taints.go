@@ -1,0 +1,131 @@
+package nodepool
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+)
+
+const ciliumTaint = "node.cilium.io/agent-not-ready"
+
+// agents maps the taints that an agent removes once it is ready to that agent's image.
+var agents = map[string]*regexp.Regexp{
+	ciliumTaint:                       regexp.MustCompile(`(^|/)cilium([:@]|$)`),
+	"ebs.csi.aws.com/agent-not-ready": regexp.MustCompile(`ebs-csi`),
+	"efs.csi.aws.com/agent-not-ready": regexp.MustCompile(`efs-csi`),
+}
+
+func (c *conversion) convertTaints() {
+	g, setting := c.group, c.groupField("Taints", "Tags.node-template/taint")
+	if g.Managed {
+		for _, taint := range g.Taints {
+			c.convertTaint(setting, taint)
+		}
+	}
+	for _, taint := range c.bootTaints {
+		c.convertTaint("userData.taints", taint)
+	}
+	if !g.Managed {
+		for _, taint := range g.Taints {
+			if len(g.Nodes) > 0 && c.nodesWith(taint) == 0 && !c.isStartupTaint(taint.Key) && c.poolTaint(taint) == nil {
+				c.dropped(setting, taint.ToString(), "template-tag-differs",
+					"A tag tells Cluster Autoscaler that nodes have the taint %s, but none of them does, so the pool does not.", taint.ToString())
+			} else {
+				c.convertTaint(setting, taint)
+			}
+		}
+	}
+	c.addCiliumTaint()
+	c.checkNodeTaints()
+}
+
+func (c *conversion) convertTaint(setting string, taint corev1.Taint) {
+	spec, text := &c.pool.Template.Spec, taint.ToString()
+	switch earlier := c.poolTaint(taint); {
+	case earlier != nil && earlier.Value == taint.Value:
+	case earlier != nil:
+		c.dropped(setting, text, "", "A node has one taint of a key and effect, and %s comes first.", earlier.ToString())
+	case taint.Key == karpv1.UnregisteredTaintKey || taint.Key == karpv1.DisruptedTaintKey:
+		c.dropped(setting, text, "", "Karpenter adds and removes this taint itself.")
+	case c.isStartupTaint(taint.Key):
+		spec.StartupTaints = append(spec.StartupTaints, taint)
+		entry := nodegroup.Entry{Setting: setting, Value: text, Fate: nodegroup.Converted, Target: "NodePool.startupTaints"}
+		if agent := agents[taint.Key]; agent != nil && len(c.env.DaemonSets) > 0 && !c.env.runs(agent) {
+			entry.Code = "startup-taint-without-agent"
+			entry.Note = fmt.Sprintf("No DaemonSet in the input removes the taint %s, and a node that keeps it takes no pods.", taint.Key)
+		}
+		c.record(entry)
+	default:
+		spec.Taints = append(spec.Taints, taint)
+		c.converted(setting, text, "NodePool.taints", "")
+	}
+}
+
+// poolTaint returns the pool's taint of the same key and effect.
+func (c *conversion) poolTaint(like corev1.Taint) *corev1.Taint {
+	for _, taint := range slices.Concat(c.pool.Template.Spec.Taints, c.pool.Template.Spec.StartupTaints) {
+		if taint.MatchTaint(&like) {
+			return &taint
+		}
+	}
+	return nil
+}
+
+func (c *conversion) isStartupTaint(key string) bool {
+	prefixes := append([]string{
+		"startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/",
+	}, c.scaling.StartupTaintPrefixes...)
+	return agents[key] != nil || slices.Contains(c.scaling.StartupTaintKeys, key) ||
+		slices.ContainsFunc(prefixes, func(prefix string) bool { return prefix != "" && strings.HasPrefix(key, prefix) })
+}
+
+func (c *conversion) nodesWith(taint corev1.Taint) (count int) {
+	for _, node := range c.group.Nodes {
+		if slices.ContainsFunc(node.Spec.Taints, func(own corev1.Taint) bool { return own.MatchTaint(&taint) }) {
+			count++
+		}
+	}
+	return count
+}
+
+func (env *environment) runs(image *regexp.Regexp) bool {
+	return slices.ContainsFunc(env.DaemonSets, func(ds *appsv1.DaemonSet) bool {
+		return slices.ContainsFunc(ds.Spec.Template.Spec.Containers, func(c corev1.Container) bool { return image.MatchString(c.Image) })
+	})
+}
+
+// Cilium's operator taints new nodes even when the group does not. The storage
+// drivers only remove their taints, so a group without one needs none.
+func (c *conversion) addCiliumTaint() {
+	spec := &c.pool.Template.Spec
+	if c.isWindows() || !c.env.runs(agents[ciliumTaint]) ||
+		slices.ContainsFunc(spec.StartupTaints, func(t corev1.Taint) bool { return t.Key == ciliumTaint }) {
+		return
+	}
+	taint := corev1.Taint{Key: ciliumTaint, Effect: corev1.TaintEffectNoSchedule}
+	spec.StartupTaints = append(spec.StartupTaints, taint)
+	c.record(nodegroup.Entry{Setting: "Cilium", Fate: nodegroup.Converted, Target: "NodePool.startupTaints", Result: taint.ToString(),
+		Note: "Cilium taints each new node until its agent is ready. Unless told so, Karpenter launches more nodes meanwhile."})
+}
+
+// checkNodeTaints reports taints that someone put on all of today's nodes by other means.
+func (c *conversion) checkNodeTaints() {
+	if len(c.group.Nodes) == 0 {
+		return
+	}
+	for _, taint := range c.group.Nodes[0].Spec.Taints {
+		passing := c.isStartupTaint(taint.Key) || strings.HasSuffix(taint.Key, "ClusterAutoscaler") ||
+			inDomain(taint.Key, "node.kubernetes.io", "cloudprovider.kubernetes.io", "eks.amazonaws.com", "karpenter-migrate", "karpenter.sh")
+		if !passing && c.poolTaint(taint) == nil && c.nodesWith(taint) == len(c.group.Nodes) {
+			c.dropped("node taint", taint.ToString(), "taint-on-nodes-only",
+				"Every node has the taint %s, which the group does not declare. New nodes lack it, so other pods can land on them.", taint.ToString())
+		}
+	}
+}
