@@ -6,6 +6,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/installkit"
 	"github.com/karpentermigrate/karpenter-migrate/plan/manifests"
 )
 
@@ -15,7 +16,8 @@ func manifestsCommand() *cli.Command {
 		Usage:     "print the NodePools, EC2NodeClasses and PDBs that a plan creates",
 		ArgsUsage: planUsage,
 		Description: describe("Objects are as they stand after a phase. With --dir, each phase becomes a kustomize folder\n"+
-			"with its objects, its patches and their reverse. User data is not masked.",
+			"with its objects, its patches and their reverse; if Karpenter is absent, the folder\n"+
+			"install-karpenter holds what installs it. User data is not masked.",
 			"manifests plan.yaml", "manifests plan.yaml --phase coexist --format json", "manifests plan.yaml --dir migration"),
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "phase", Value: plan.Finalize, Usage: "as they stand after the phase `NAME`; with --dir, write only its folder"},
@@ -57,11 +59,15 @@ func writeManifests(c *cli.Context) error {
 }
 
 func exportManifests(c *cli.Context, p *plan.Plan) error {
-	only := ""
+	var only string
+	var kit []installkit.File
+	var err error
 	if c.IsSet("phase") {
 		only = c.String("phase")
+	} else if kit, err = installkit.Files(p); err != nil {
+		warn(c, "there is no kit to install Karpenter with: %v", err)
 	}
-	folders, err := manifests.Export(c.String("dir"), p, only)
+	folders, err := manifests.Export(c.String("dir"), p, only, kit...)
 	for _, folder := range folders {
 		fmt.Fprintln(c.App.Writer, printable(folder))
 	}

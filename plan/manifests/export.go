@@ -15,12 +15,16 @@ import (
 	"strings"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/installkit"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/document"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 const (
 	kustomizationFile = "kustomization.yaml"
+	kitFolder         = "install-karpenter"
+	// markFile holds the mark in a folder that has no kustomization.
+	markFile = ".karpenter-migrate"
 	// mark starts each kustomization, and tells our folders from the user's.
 	mark = "# Written by karpenter-migrate, which replaces this folder when it exports again.\n"
 )
@@ -51,10 +55,16 @@ type target struct {
 // Export writes a kustomize component for each phase, or only the one named,
 // and returns their paths. A phase's folder holds everything as it stands after
 // that phase, so that moving on never prunes a pool. Its subfolder "reverse"
-// holds everything as it stood before.
-func Export(dir string, p *plan.Plan, only string) ([]string, error) {
+// holds everything as it stood before. An install kit gets a folder of its own.
+func Export(dir string, p *plan.Plan, only string, kit ...installkit.File) ([]string, error) {
 	folders := map[string]folder{}
 	var names []string
+	if len(kit) > 0 {
+		folders[kitFolder], names = folder{markFile: []byte(mark)}, append(names, kitFolder)
+		for _, file := range kit {
+			folders[kitFolder][file.Name] = file.Content
+		}
+	}
 	h := newHistory(p)
 	var objects []plan.Object
 	for _, phase := range p.Phases {
@@ -136,8 +146,10 @@ func fileName(name string) string {
 }
 
 func isOurs(dir string) bool {
-	text, err := os.ReadFile(filepath.Join(dir, kustomizationFile))
-	return err == nil && bytes.HasPrefix(text, []byte(strings.TrimSpace(mark)))
+	return slices.ContainsFunc([]string{kustomizationFile, markFile}, func(name string) bool {
+		text, err := os.ReadFile(filepath.Join(dir, name))
+		return err == nil && bytes.HasPrefix(text, []byte(strings.TrimSpace(mark)))
+	})
 }
 
 // replaceFolders writes them all aside before it replaces any. A nil folder is removed.
