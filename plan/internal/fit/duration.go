@@ -1,0 +1,102 @@
+package fit
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/forecast"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// Assumptions behind the durations. They are typical values, not measurements of the cluster.
+const (
+	nodeLaunch    = 2 * time.Minute
+	podTurnover   = 30 * time.Second
+	nodeRemoval   = time.Minute
+	groupDeletion = 5 * time.Minute
+	bookkeeping   = time.Minute
+)
+
+func (c *cluster) forecastPhases(run *simulation) []forecast.Phase {
+	phases := make([]forecast.Phase, len(c.Phases))
+	for i, name := range c.Phases {
+		phases[i].Name = name
+		restarts, longest := c.restartsIn(name)
+		took := bookkeeping
+		switch {
+		case name == phaseRetire:
+			took += time.Duration(len(filter(c.groups, func(g *group) bool { return !g.Kept && !g.Home }))) * groupDeletion
+		case name == phaseCoexist:
+			took += longest + nodeLaunch + nodeRemoval
+		case name == phaseDrain:
+			took += time.Duration(run.batches)*(nodeLaunch+nodeRemoval) + max(longest, time.Duration(run.batches)*podTurnover)
+		case name == phaseFinalize && run.taintedNodes > 0:
+			took += nodeLaunch + longest + time.Duration(ceilDiv(run.taintedNodes, c.batchNodes()))*nodeRemoval
+		case slices.ContainsFunc(c.tenants, func(t *tenant) bool { return t.Shift == name }):
+			took += nodeLaunch + longest
+			if c.Pace.Soak != nil {
+				took += c.Pace.Soak.Duration
+			}
+		default:
+			took += longest
+		}
+		if len(c.Workloads.All) > 0 {
+			phases[i].Restarts = &restarts
+		}
+		if name != phaseDrain || len(c.Snapshot.Kubernetes.Nodes) > 0 {
+			phases[i].Minutes = new(int(math.Ceil(took.Minutes())))
+		}
+	}
+	return phases
+}
+
+// restartsIn counts the pods that a phase replaces, and times the slowest workload among them.
+func (c *cluster) restartsIn(phase string) (restarts int, longest time.Duration) {
+	for _, w := range c.Workloads.All {
+		if !slices.Contains(c.Moves[w.Ref].RestartsIn, phase) {
+			continue
+		}
+		pods, atOnce := len(w.Pods), 1
+		if c.standsIn() {
+			pods = int(w.Replicas)
+		}
+		surge, unavailable, rolls := w.Rollout()
+		switch t := c.peers.tenants[w]; {
+		case t == nil:
+			atOnce = daemonsAtOnce(w)
+		case phase == phaseDrain:
+			if !c.standsIn() {
+				pods = len(filter(w.Pods, func(pod *corev1.Pod) bool { h := c.hosts[pod.Spec.NodeName]; return h != nil && h.drained() }))
+			}
+			if len(w.PDBs) > 0 {
+				atOnce = int(workload.AllowedDisruptions(w.PDBs[0], w.Replicas))
+			}
+		case rolls:
+			atOnce = int(surge + unavailable)
+		}
+		restarts += pods
+		longest = max(longest, time.Duration(ceilDiv(pods, max(atOnce, 1)))*podTurnover)
+	}
+	return restarts, longest
+}
+
+func daemonsAtOnce(w *workload.Workload) int {
+	set, isSet := w.Object.(*appsv1.DaemonSet)
+	if !isSet || set.Spec.UpdateStrategy.RollingUpdate == nil {
+		return 1
+	}
+	atOnce := 0
+	for _, bound := range []*intstr.IntOrString{set.Spec.UpdateStrategy.RollingUpdate.MaxUnavailable, set.Spec.UpdateStrategy.RollingUpdate.MaxSurge} {
+		if n, err := intstr.GetScaledValueFromIntOrPercent(bound, len(w.Pods), true); err == nil {
+			atOnce += n
+		}
+	}
+	return atOnce
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -1,0 +1,143 @@
+package fit
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// bin is a new node in the making. Like one of Karpenter's, it keeps every
+// offer that holds its pods until it is launched as the cheapest.
+type bin struct {
+	group  *group
+	offers []*offer
+	used   amounts
+	pods   []*resident
+	// limited holds the pods that do not share a node freely.
+	limited []*shape
+}
+
+// lane is the bins that pods of one pool and zone may share.
+type lane struct {
+	pool *pool
+	zone string
+}
+
+// packing is a set of new nodes.
+type packing struct {
+	prices *priceList
+	bins   []*bin
+	lanes  map[lane][]*bin
+	// launched counts the bins whose type is settled.
+	launched int
+	// full counts, for pods that land alike, the leading bins of their lane that have refused one.
+	full map[fullKey]int
+}
+
+type fullKey struct {
+	shape   *shape
+	landing *landing
+}
+
+func newPacking(prices *priceList) *packing {
+	return &packing{prices: prices, lanes: map[lane][]*bin{}, full: map[fullKey]int{}}
+}
+
+// add packs one batch of pods, largest first, and returns the nodes that it launches.
+// The anchored pods keep their zones; the loose ones fill the gaps in any zone.
+func (p *packing) add(anchored, loose []*resident) []*bin {
+	for _, r := range largestFirst(anchored) {
+		p.place(r, lane{r.landing.pool, r.landing.zone}, r.landing.offers)
+	}
+	for _, r := range largestFirst(loose) {
+		p.place(r, lane{pool: r.landing.pool}, r.landing.anyZone)
+	}
+	launched := p.bins[p.launched:]
+	for _, b := range launched {
+		b.offers = []*offer{slices.MinFunc(b.offers, p.prices.compare)}
+	}
+	p.launched = len(p.bins)
+	return launched
+}
+
+func largestFirst(pods []*resident) []*resident {
+	slices.SortStableFunc(pods, func(a, b *resident) int {
+		return cmp.Or(cmp.Compare(b.requests[cpu], a.requests[cpu]), cmp.Compare(b.requests[memory], a.requests[memory]))
+	})
+	return pods
+}
+
+func (p *packing) place(r *resident, in lane, offers []*offer) {
+	key := fullKey{r.shape, r.landing}
+	bins, next := p.lanes[in], p.full[key]
+	for next < len(bins) && !bins[next].take(r, offers) {
+		next++
+	}
+	p.full[key] = next
+	if next == len(bins) {
+		b := &bin{group: r.landing.group, offers: offers}
+		b.take(r, offers)
+		p.open(b, in)
+	}
+}
+
+// open lists a bin in its lane, and in the one of pods that take any zone.
+func (p *packing) open(b *bin, in lane) {
+	p.bins = append(p.bins, b)
+	p.lanes[in] = append(p.lanes[in], b)
+	if anyZone := (lane{pool: in.pool}); in != anyZone {
+		p.lanes[anyZone] = append(p.lanes[anyZone], b)
+	}
+}
+
+func (b *bin) take(r *resident, allowed []*offer) bool {
+	used := b.used.plus(r.requests)
+	holds := func(o *offer) bool { return used.beyond(&o.free) < 0 && slices.Contains(allowed, o) }
+	if !slices.ContainsFunc(b.offers, holds) || b.vacancies(r.shape) == 0 {
+		return false
+	}
+	if len(b.offers) > 1 {
+		b.offers = filter(b.offers, holds)
+	}
+	b.used, b.pods = used, append(b.pods, r)
+	if r.perNode < math.MaxInt32 {
+		b.limited = append(b.limited, r.shape)
+	}
+	return true
+}
+
+// vacancies returns how many more pods of the shape the rules about sharing a node let in.
+func (b *bin) vacancies(s *shape) int {
+	if s.perNode == math.MaxInt32 {
+		return s.perNode
+	}
+	if clash, _ := s.portClash(b.limited); clash != nil {
+		return 0
+	}
+	left := s.perNode
+	for _, other := range b.limited {
+		if other.ref == s.ref {
+			left--
+		}
+	}
+	return max(left, 0)
+}
+
+// compare orders offers as Karpenter chooses among them: spot first, then by price.
+func (l *priceList) compare(a, b *offer) int {
+	rank := func(o *offer) (int, float64) {
+		price, origin := l.of(o.name, o.spot)
+		switch {
+		case o.blind:
+			return 3, 0
+		case origin == unpriced:
+			return 2, float64(o.allocatable[cpu])
+		case o.spot:
+			return 0, price
+		}
+		return 1, price
+	}
+	classA, priceA := rank(a)
+	classB, priceB := rank(b)
+	return cmp.Or(cmp.Compare(classA, classB), cmp.Compare(priceA, priceB))
+}

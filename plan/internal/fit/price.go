@@ -1,0 +1,66 @@
+package fit
+
+import (
+	"strings"
+
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/karpenter-provider-aws/pkg/providers/pricing"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
+)
+
+// priceOrigin says where a price comes from.
+type priceOrigin int
+
+const (
+	unpriced priceOrigin = iota
+	regional
+	// regionalOnDemand stands in for a spot price that is missing.
+	regionalOnDemand
+	builtIn
+)
+
+// priceList holds hourly prices in US dollars.
+type priceList struct {
+	regional map[string]snapshot.Price
+	// quoted holds the origins of the prices that the forecast shows.
+	quoted map[priceOrigin]bool
+}
+
+func newPriceList(prices []snapshot.Price) *priceList {
+	list := &priceList{regional: map[string]snapshot.Price{}, quoted: map[priceOrigin]bool{}}
+	for _, price := range prices {
+		list.regional[price.InstanceType] = price
+	}
+	return list
+}
+
+func (l *priceList) of(instanceType string, spot bool) (float64, priceOrigin) {
+	switch price := l.regional[instanceType]; {
+	case spot && price.Spot > 0:
+		return price.Spot, regional
+	case spot && price.OnDemand > 0:
+		return price.OnDemand, regionalOnDemand
+	case price.OnDemand > 0:
+		return price.OnDemand, regional
+	}
+	if price := pricing.InitialOnDemandPricesAWS["us-east-1"][ec2types.InstanceType(instanceType)]; price > 0 {
+		return price, builtIn
+	}
+	return 0, unpriced
+}
+
+func (l *priceList) source(region string) string {
+	const table = "Karpenter's built-in table of us-east-1 on-demand prices"
+	if !l.quoted[regional] && !l.quoted[regionalOnDemand] {
+		return table + ", for spot nodes too"
+	}
+	source := strings.TrimSpace("AWS's "+region) + " prices when the cluster was read"
+	if l.quoted[regionalOnDemand] {
+		source += ", on-demand where a spot price is missing"
+	}
+	if l.quoted[builtIn] {
+		source += "; for the rest, " + table
+	}
+	return source
+}
