@@ -3,7 +3,6 @@ package plan
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup/autoscaler"
@@ -111,18 +110,10 @@ func (b *builder) reportLedger(subject string, ledger []nodegroup.Entry) {
 		if entry.Code == "" {
 			continue
 		}
-		f := finding.New(entry.Code, subject, "%s", ledgerMessage(entry))
+		f := finding.New(entry.Code, subject, "%s", entry.Note)
 		if entry.Fix != "" {
 			f.Fix = entry.Fix
 		}
 		b.report(f)
 	}
-}
-
-// ledgerMessage names the setting unless the note does, since a finding is read without its ledger.
-func ledgerMessage(entry nodegroup.Entry) string {
-	if strings.Contains(entry.Note, entry.Setting) {
-		return entry.Note
-	}
-	return entry.Setting + ": " + entry.Note
 }
