@@ -102,21 +102,30 @@ func (b *builder) checkOwners() {
 	}
 }
 
-// checkSecrets looks wherever the plan quotes user data.
+// checkSecrets covers the ledgers, which also quote user data that no class holds.
 func (b *builder) checkSecrets() {
-	texts := map[*group][]string{}
-	for _, pool := range b.pools {
-		g := b.byName[pool.Groups[0]]
-		texts[g] = append(texts[g], ptr.Deref(pool.NodeClass.Spec.UserData, ""))
-	}
 	for _, g := range b.groups {
+		var texts []string
 		for _, entry := range g.planned.Ledger {
-			texts[g] = append(texts[g], entry.Value, entry.Result, entry.Note)
+			texts = append(texts, entry.Value, entry.Result, entry.Note)
 		}
-		if _, found := bootstrap.MaskSecrets(strings.Join(texts[g], "\n")); found {
-			b.report(finding.New("plan-holds-secrets", g.subject(), "Its user data has what look like secrets, and the plan file holds them unmasked."))
+		for _, pool := range b.pools {
+			if slices.Contains(pool.Groups, g.Name) {
+				texts = append(texts, ptr.Deref(pool.NodeClass.Spec.UserData, ""))
+			}
+		}
+		raised := slices.ContainsFunc(g.planned.Ledger, func(e nodegroup.Entry) bool { return e.Code == secretCode })
+		if _, found := bootstrap.MaskSecrets(strings.Join(texts, "\n")); found && !raised {
+			b.report(finding.New(secretCode, g.subject(), "Its user data has what look like secrets, and the plan file holds them unmasked."))
 		}
 	}
+}
+
+const secretCode = "user-data-secret"
+
+// HoldsSecrets reports whether the plan file has likely secrets that no waiver accepts.
+func (p *Plan) HoldsSecrets() bool {
+	return slices.ContainsFunc(p.Findings, func(f finding.Finding) bool { return f.Code == secretCode && f.Waived == "" })
 }
 
 func names(refs []workload.Ref) []string {

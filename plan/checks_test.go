@@ -96,7 +96,7 @@ func TestFindingsAboutTheInput(t *testing.T) {
 		{"upgrade-may-revert-patches", "Helm (Deployment/default/web)", "", func(s *snapshot.Snapshot) {
 			deploymentNamed(s, "web").Labels["app.kubernetes.io/managed-by"] = "Helm"
 		}},
-		{"plan-holds-secrets", "unmasked", `groups: {general: {userData: "#!/bin/sh\nexport API_TOKEN=d41d8cd98f00b204e980\n"}}`, func(*snapshot.Snapshot) {}},
+		{"user-data-secret", "secret", `groups: {general: {userData: "#!/bin/sh\nexport API_TOKEN=d41d8cd98f00b204e980\n"}}`, func(*snapshot.Snapshot) {}},
 		{"waiver-unused", "every subject", "waive: [{code: read-failed, reason: mended}]", func(*snapshot.Snapshot) {}},
 	} {
 		s := healthy()

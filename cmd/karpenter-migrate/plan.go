@@ -75,7 +75,7 @@ func planSource(c *cli.Context) (*snapshot.Snapshot, error) {
 }
 
 func savePlan(c *cli.Context, p *plan.Plan) error {
-	if slices.ContainsFunc(p.Findings, func(f finding.Finding) bool { return f.Code == "plan-holds-secrets" && f.Waived == "" }) {
+	if p.HoldsSecrets() {
 		defer warn(c, "the plan holds user data with what look like secrets; keep it out of version control")
 	}
 	path := c.String("output")

@@ -113,13 +113,6 @@
     Helm and EKS add-ons leave a change alone until their next upgrade, which may
     undo it or start Cluster Autoscaler again.
   fix: Hold their upgrades until finalize, and copy any do-not-disrupt annotation into their values.
-- code: plan-holds-secrets
-  severity: warning
-  title: The plan file holds what look like secrets
-  why: >-
-    User data is copied whole, since new nodes need it. Reports and diffs mask
-    likely secrets; the plan file and the manifests do not.
-  fix: Keep the plan and its manifests out of version control, or have the user data fetch its secrets at boot.
 - code: waiver-unused
   severity: info
   title: A waiver matches no finding
