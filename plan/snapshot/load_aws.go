@@ -6,6 +6,8 @@ import (
 	"reflect"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/awsjson"
@@ -22,8 +24,7 @@ const unknownOutput = "they are neither AWS output that planning uses nor Kubern
 func (l *loader) addResource(r *resource, o document.Object) error {
 	value := r.empty()
 	err := awsjson.Decode(o.JSON, value)
-	// Helm values and kustomizations also have keys such as "cluster" and "images".
-	if reflect.ValueOf(value).Elem().IsZero() && err == nil && len(o.JSON) > len("{}") {
+	if o.FromYAML && isNamesake(value) {
 		l.skip(o.File, "document", unknownOutput)
 		return nil
 	}
@@ -31,8 +32,8 @@ func (l *loader) addResource(r *resource, o document.Object) error {
 		return o.Fault(fmt.Sprintf("invalid %s: %s", r.name, err), "Correct the value, or save the command's output again")
 	}
 	id := r.id(value)
-	if id == "" {
-		return o.Fault(fmt.Sprintf("this %s lacks its name or ID, so the file may be truncated", r.name), "Save the command's whole output, without --query")
+	if id == "" || o.FromYAML && endsEarly(value) {
+		return o.Fault(fmt.Sprintf("this %s lacks fields that AWS always prints, so the file may be truncated", r.name), "Save the command's whole output, without --query")
 	}
 	if err := l.identity.noteResource(value, o); err != nil {
 		return err
@@ -52,6 +53,30 @@ func (l *loader) addResource(r *resource, o document.Object) error {
 	return nil
 }
 
+// isNamesake spots the "cluster" of Helm values and the "images" of a kustomization.
+func isNamesake(value any) bool {
+	switch v := value.(type) {
+	case *ekstypes.Cluster:
+		return v.Arn == nil && v.ResourcesVpcConfig == nil && v.AccessConfig == nil && v.Version == nil
+	case *ec2types.Image:
+		return v.ImageId == nil && v.Architecture == ""
+	}
+	return false
+}
+
+// endsEarly spots the AWS CLI's own output without the field that it prints last.
+func endsEarly(value any) bool {
+	switch v := value.(type) {
+	case *ekstypes.Cluster:
+		return v.CreatedAt != nil && v.Version == nil
+	case *ekstypes.Nodegroup:
+		return v.CreatedAt != nil && v.Version == nil
+	case *asgtypes.AutoScalingGroup:
+		return v.AutoScalingGroupARN != nil && v.VPCZoneIdentifier == nil
+	}
+	return false
+}
+
 func modifiedLater(a, b any) bool {
 	group, ok := a.(*ekstypes.Nodegroup)
 	return ok && aws.ToTime(group.ModifiedAt).After(aws.ToTime(b.(*ekstypes.Nodegroup).ModifiedAt))
@@ -69,9 +94,13 @@ func (l *loader) addBareAWS(o document.Object, fields members) error {
 		return l.addEBSDefaults(o)
 	}
 	for key, value := range fields {
-		if resourceUnder(key) != nil && string(value) == "[]" {
+		switch r := resourceUnder(key); {
+		case r == nil:
+		case string(value) == "[]":
 			l.recognized = true
 			return nil
+		case len(fields) == 1 && value[0] != '[' && r != clusterResource:
+			return o.Fault(fmt.Sprintf("there is no %s under its key, so the file may be truncated", r.name), "Save it again")
 		}
 	}
 	if !o.Wrapper {

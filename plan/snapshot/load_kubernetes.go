@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,6 +33,8 @@ type loadedObject struct {
 
 const (
 	notNeeded = "planning does not use them"
+	// maxObjects is four times the pods that Kubernetes supports.
+	maxObjects = 600_000
 	// maxUntypedItems bounds the items held back until their list's kind is known.
 	maxUntypedItems = 20_000
 )
@@ -56,6 +59,9 @@ func (l *loader) addObject(o document.Object, t document.Type) error {
 	if err := l.completeName(k, decoded, o); err != nil {
 		return err
 	}
+	if o.FromYAML && lacksContainers(decoded) {
+		return o.Fault("this "+t.Kind+" has no containers, so the file may be truncated", "Save it again")
+	}
 	if t.APIVersion != k.GroupVersion().String() {
 		upgrade(decoded, t.APIVersion)
 	}
@@ -70,7 +76,26 @@ func (l *loader) addObject(o document.Object, t document.Type) error {
 	decoded.GetObjectKind().SetGroupVersionKind(k.GroupVersionKind)
 	l.trimmer.Object(decoded)
 	l.keepNewest(k, loadedObject{decoded, revision, o.File})
+	if l.kept > maxObjects {
+		return o.Fault(fmt.Sprintf("the input is beyond the limit of %d Kubernetes objects", maxObjects), "Leave out finished Jobs and old ReplicaSets")
+	}
 	return nil
+}
+
+// lacksContainers is about objects saved from a cluster. A patch need have none.
+func lacksContainers(decoded object) bool {
+	var spec *corev1.PodSpec
+	switch o := decoded.(type) {
+	case *corev1.Pod:
+		spec = &o.Spec
+	case *appsv1.Deployment:
+		spec = &o.Spec.Template.Spec
+	case *appsv1.StatefulSet:
+		spec = &o.Spec.Template.Spec
+	case *appsv1.DaemonSet:
+		spec = &o.Spec.Template.Spec
+	}
+	return spec != nil && len(spec.Containers) == 0 && !decoded.GetCreationTimestamp().Time.IsZero()
 }
 
 func (l *loader) completeName(k *kind, decoded object, o document.Object) error {
@@ -104,6 +129,8 @@ func (l *loader) keepNewest(k *kind, next loadedObject) {
 		if !equality.Semantic.DeepEqual(next.object, other.object) {
 			l.skip(other.file, k.GroupVersion().String()+" "+k.Kind, supersededBy(next.file))
 		}
+	} else {
+		l.kept++
 	}
 	l.objects[k][name] = next
 }

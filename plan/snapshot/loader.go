@@ -31,6 +31,7 @@ type loader struct {
 	unrendered error
 	skipped    map[Skipped]int
 	recognized bool
+	kept       int
 	nesting    int
 }
 
@@ -87,7 +88,9 @@ func (l *loader) Handle(o document.Object) error {
 		return l.addUntypedItem(o)
 	case o.Key == "" && strings.HasSuffix(t.Kind, "List"):
 		return l.endList(o, t)
-	case strings.HasSuffix(t.Kind, "List") && findKind(t.APIVersion, t.Kind) == nil:
+	case o.Wrapper && t.Kind != "":
+		return o.Fault(fmt.Sprintf("this has items, but its kind is %.60q, so the file may be truncated", t.Kind), "Save it again")
+	case strings.HasSuffix(t.Kind, "List"):
 		return l.addNestedList(o)
 	case t.APIVersion != "" && t.Kind != "":
 		return l.addObject(o, t)

@@ -38,6 +38,12 @@ func assign(target reflect.Value, value any, path string) error {
 	}
 	switch value := value.(type) {
 	case map[string]any:
+		// The CLI decodes IAM policies, which the SDK leaves as text.
+		if target.Kind() == reflect.String && strings.HasSuffix(path, "PolicyDocument") {
+			text, err := json.Marshal(value)
+			target.SetString(string(text))
+			return err
+		}
 		if target.Kind() == reflect.Map {
 			return assignMap(target, value, path)
 		}

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"slices"
+	"strings"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/input"
 )
@@ -37,6 +39,10 @@ type Object struct {
 	Document Type
 	// Wrapper marks what is left of a document once the objects under its keys are taken out.
 	Wrapper bool
+	// FromYAML is set for a form that, unlike JSON, still parses when it is cut short.
+	FromYAML bool
+
+	respelled int
 }
 
 // Handler receives a file's objects.
@@ -68,7 +74,7 @@ func Read(file string, r io.Reader, h Handler) error {
 	if err != nil {
 		return err
 	}
-	s := &splitter{file: file, handler: h}
+	s := &splitter{file: file, handler: h, fromYAML: !isJSON}
 	if isJSON {
 		return s.readJSON(text, 1, false)
 	}
@@ -120,8 +126,27 @@ func (o Object) Decode(what string, target any) error {
 	if !ok {
 		return o.Fault(fmt.Sprintf("invalid %s: %.200s", what, err), fix)
 	}
-	o.Line += bytes.Count(o.JSON[:min(int(mismatch.Offset), len(o.JSON))], newline)
+	end := min(int(mismatch.Offset), len(o.JSON))
+	if o.FromYAML && mismatch.Type.Kind() == reflect.Bool && o.respellSwitch(end) {
+		return o.Decode(what, target)
+	}
+	o.Line += bytes.Count(o.JSON[:end], newline)
 	return o.Fault(fmt.Sprintf("invalid %s: %s must be %s, but is %.40s", what, mismatch.Field, Describe(mismatch.Type), article(mismatch.Value)), fix)
+}
+
+// respellSwitch turns the yes, no, on or off that ends at end into JSON, as kubectl would.
+// Only the field's type tells it from a label that reads the same.
+func (o *Object) respellSwitch(end int) bool {
+	const maxRespelled = 50
+	start := bytes.LastIndexByte(o.JSON[:max(end-1, 0)], '"')
+	if o.respelled++; start < 0 || o.respelled > maxRespelled {
+		return false
+	}
+	value, found := map[string]string{`"yes"`: "true", `"on"`: "true", `"no"`: "false", `"off"`: "false"}[strings.ToLower(string(o.JSON[start:end]))]
+	if found {
+		o.JSON = slices.Concat(o.JSON[:start], []byte(value), o.JSON[end:])
+	}
+	return found
 }
 
 // Describe says in plain words what a value of a Go type looks like in a file.
@@ -157,6 +182,6 @@ func tooLarge(file string, line int) error {
 
 // Split reads an object as a document of its own.
 func (o Object) Split(h Handler) error {
-	s := &splitter{file: o.File, handler: h}
+	s := &splitter{file: o.File, handler: h, fromYAML: o.FromYAML}
 	return s.readJSON(bufio.NewReader(bytes.NewReader(o.JSON)), o.Line, false)
 }

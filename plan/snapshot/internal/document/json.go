@@ -13,10 +13,11 @@ import (
 
 // splitter walks the top levels of JSON documents and hands on the objects below them.
 type splitter struct {
-	file    string
-	handler Handler
-	source  *source
-	decoder *json.Decoder
+	file     string
+	handler  Handler
+	fromYAML bool
+	source   *source
+	decoder  *json.Decoder
 	// open is the document being read. It outlives readJSON when YAML comes in parts.
 	open *openDocument
 }
@@ -107,11 +108,15 @@ func (s *splitter) finish() error {
 	rest := s.open.Object
 	s.open = nil
 	rest.JSON = append(rest.JSON, '}')
-	if err := s.checkShape(rest); err != nil {
-		return err
+	return s.handOn(rest)
+}
+
+func (s *splitter) handOn(o Object) error {
+	if bytes.Count(o.JSON, []byte(",")) > maxObjectValues {
+		return tooLarge(s.file, o.Line)
 	}
-	s.source.sinceObject = 0
-	return s.handler.Handle(rest)
+	s.source.sinceObject, o.FromYAML = 0, s.fromYAML
+	return s.handler.Handle(o)
 }
 
 func (s *splitter) keep(key string) error {
@@ -195,13 +200,9 @@ func (s *splitter) unwrap(key string) error {
 }
 
 func (s *splitter) emit(key string, value Object) error {
-	if err := s.checkShape(value); err != nil {
-		return err
-	}
-	s.source.sinceObject = 0
 	s.open.Wrapper = true
 	value.Key, value.Document = key, s.open.Document
-	return s.handler.Handle(value)
+	return s.handOn(value)
 }
 
 func (s *splitter) next() (Object, error) {
@@ -235,14 +236,6 @@ type lineCounter int
 func (c *lineCounter) Write(p []byte) (int, error) {
 	*c += lineCounter(bytes.Count(p, newline))
 	return len(p), nil
-}
-
-// checkShape enforces the limits on an object's values and nesting.
-func (s *splitter) checkShape(o Object) error {
-	if bytes.Count(o.JSON, []byte(",")) > maxObjectValues {
-		return tooLarge(s.file, o.Line)
-	}
-	return nil
 }
 
 func (s *splitter) tooDeep() error {

@@ -8,7 +8,7 @@ import (
 )
 
 var (
-	jsonStart = regexp.MustCompile(`^\s*(\{\s*("|\}|$)|\[\s*([\[\]{"]|$))`)
+	jsonStart = regexp.MustCompile(`^\x{feff}?\s*(\{\s*("|\}|$)|\[\s*([\[\]{"]|$))`)
 	keyStart  = regexp.MustCompile(`(?m)(?:^[ \t-]*|[{,] ?)"?(\w+)"?[ \t]*:`)
 	codeFence = regexp.MustCompile("(?m)^(```|~~~)")
 )

@@ -53,6 +53,9 @@ func (s *source) fill() bool {
 		if !s.midLine {
 			// Files that were joined with cat each bring their byte order mark.
 			s.pending = bytes.TrimPrefix(s.pending, byteOrderMark)
+			if isSeparator(s.pending) {
+				s.pending = s.pending[len("---"):]
+			}
 			for len(s.pending) > 1 && s.pending[0] == ' ' {
 				s.pending = s.pending[1:]
 			}

@@ -31,6 +31,7 @@ var (
 	}
 
 	nameLabels     = []string{"app.kubernetes.io/name", "app", "k8s-app", "name"}
+	runsAutoscaler = regexp.MustCompile(`--node-group-auto-discovery|(^|[\s/])cluster-autoscaler[\s\\]+--?\w`)
 	variable       = regexp.MustCompile(`\$[({]?(\w+)`)
 	credential     = regexp.MustCompile(`(?i)secret|passw|token|access_key|credential`)
 	credentialFlag = regexp.MustCompile(`(?i)^(--?[\w-]*(?:secret|password|token|webhook-url|hook-url|notify-url|webhook-headers))(=.*)?$`)
@@ -81,7 +82,7 @@ func addOnOf(c *corev1.Container) *addOn {
 		return known
 	}
 	for _, word := range slices.Concat(c.Command, c.Args) {
-		if strings.Contains(word, "--node-group-auto-discovery") || strings.Contains(word, "/cluster-autoscaler --") {
+		if runsAutoscaler.MatchString(word) {
 			return &clusterAutoscaler
 		}
 	}

@@ -1,0 +1,46 @@
+package document_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"testing"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/input"
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/document"
+)
+
+type checker struct{ *testing.T }
+
+func (checker) Unwraps(key string, _ document.Type) bool { return key == "items" }
+func (checker) Recognizes(string) bool                   { return true }
+
+func (c checker) Handle(o document.Object) error {
+	if !json.Valid(o.JSON) || o.JSON[0] != '{' || o.Line < 1 {
+		c.Errorf("handed on %q at line %d", o.JSON, o.Line)
+	}
+	var target struct {
+		On   *bool
+		Kind string
+	}
+	return o.Decode(o.Type().Kind, &target)
+}
+
+// FuzzRead covers the text layers alone, which build with instrumentation in seconds.
+func FuzzRead(f *testing.F) {
+	for _, seed := range []string{
+		`{"apiVersion": "v1", "items": [{"kind": "Pod", "a": [1, null]}], "kind": "List"}` + "\n[{}]",
+		"apiVersion: v1\nitems:\n- kind: Pod\n  on: yes\n  a: &a {b: 0x1f, c: 1.30}\n  d: {<<: [*a], b: |\n    text\n---\nkind: !!str a\n",
+		"a: &a\n  b: [1, ~, 2001-01-01]\nc:\n  <<: *a\n  d: >\n    text\n",
+		"\xff\xfea\x00:\x00 \x001\x00",
+	} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		err := document.Read("f", bytes.NewReader(data), checker{t})
+		_, notData := errors.AsType[*document.NotData](err)
+		if _, fault := errors.AsType[*input.Error](err); err != nil && !fault && !notData {
+			t.Errorf("got an error without a place: %v", err)
+		}
+	})
+}
