@@ -9,15 +9,8 @@ import (
 // Explain writes the page of one code.
 func Explain(w io.Writer, page finding.Page) error {
 	s := newScreen(w)
-	severity := severitySpan(page)
-	stops := ""
-	switch {
-	case page.Severity == finding.Blocker && page.Phase != "":
-		stops = ", stops " + page.Phase + " and the phases after it"
-	case page.Severity == finding.Blocker:
-		stops = ", stops every phase"
-	}
-	s.line(span{page.Code, strong}, say("  "), severity, span{stops, muted})
+	reach := stops(finding.Finding{Severity: page.Severity, Phase: page.Phase})
+	s.line(span{page.Code, strong}, say("  "), severitySpan(page), span{prefixed(", ", reach), muted})
 	s.paragraph(span{}, page.Title)
 	s.heading("Why it matters")
 	s.paragraph(say("  "), page.Why)

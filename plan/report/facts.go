@@ -225,6 +225,9 @@ func remainder(group plan.Group) string {
 	return ""
 }
 
+// kindColumn is the column of groupTable that a narrow screen does without.
+const kindColumn = 1
+
 func groupTable(groups []plan.Group) table {
 	t := table{Header: []string{"Group", "Kind", "Nodes", "Verdict", "Becomes"}}
 	for _, group := range groups {

@@ -47,7 +47,7 @@ func tallyOf(findings []finding.Finding) tally {
 }
 
 func (t tally) String() string {
-	text := count(t[blocker], "blocker") + ", " + count(t[warning], "warning") + ", " + count(t[info], "note")
+	text := count(t[blocker], "blocker") + ", " + count(t[warning], "warning") + ", " + say("%d info", t[info]).Text
 	if t[waived] > 0 {
 		text += say(", %d waived", t[waived]).Text
 	}
@@ -107,14 +107,19 @@ func firstBlocked(p *plan.Plan) int {
 	first := len(p.Phases)
 	for _, f := range p.Findings {
 		if f.Blocks() {
-			first = min(first, stoppedAt(p, f))
+			first = min(first, max(0, p.PhaseIndex(f.Phase)))
 		}
 	}
 	return first
 }
 
-// stoppedAt returns the position of the first phase that a blocker stops.
-func stoppedAt(p *plan.Plan, f finding.Finding) int { return max(0, p.PhaseIndex(f.Phase)) }
+// stops says how far a blocker lets the migration go. It is empty for other findings.
+func stops(f finding.Finding) string {
+	if !f.Blocks() {
+		return ""
+	}
+	return "stops " + cmp.Or(f.Phase, "every phase")
+}
 
 // verdict sums up the whole plan, in a word or two and then in a sentence.
 func verdict(p *plan.Plan) (span, string) {

@@ -15,7 +15,7 @@ import (
 // The geometry of the picture, in SVG units.
 const (
 	flowWidth    = 1040
-	groupWidth   = 320
+	groupWidth   = 420
 	poolWidth    = 420
 	boxHeight    = 52
 	boxPitch     = 64
@@ -26,6 +26,7 @@ const (
 
 // flow is the picture of groups, on the left, flowing into pools.
 type flow struct {
+	// Width has room for the outlines.
 	Width, Height, RightX int
 	Boxes                 []box
 	Bands                 []band
@@ -58,7 +59,7 @@ func flowOf(p *plan.Plan) flow {
 		largest = max(largest, group.Nodes)
 	}
 
-	f := flow{Width: flowWidth, RightX: flowWidth - poolWidth}
+	f := flow{Width: flowWidth + 2, RightX: flowWidth - poolWidth}
 	rowOf := map[string]int{}
 	left, right := 0, 0
 	for _, group := range p.Groups {
@@ -69,25 +70,32 @@ func flowOf(p *plan.Plan) flow {
 		}
 		verdict := verdictSpan(group.Verdict)
 		source := newBox(0, left, groupWidth, group.Name, joinPresent(" · ", count(group.Nodes, "node"), groupKind(group), group.Owner))
-		source.Badge, source.Title = verdict, clip(group.Name, 23)
+		source.Badge = verdict
 		f.Boxes = append(f.Boxes, source)
-		thickness := widestBand * group.Nodes / largest / max(1, len(group.Pools))
+		var rows []int
 		for _, name := range group.Pools {
 			if _, drawn := rowOf[name]; !drawn {
 				rowOf[name] = right
 				f.Boxes = append(f.Boxes, newBox(f.RightX, right, poolWidth, name, poolDetail(pools[name])))
 				right++
 			}
-			f.Bands = append(f.Bands, newBand(left, rowOf[name], thickness, verdict.Tone))
+			rows = append(rows, rowOf[name])
 		}
 		if rest := remainder(group); rest != "" {
 			remains := newBox(f.RightX, right, poolWidth, group.Name, rest)
 			remains.Remains = true
-			if len(group.Pools) > 0 {
-				thickness = widestBand * min(int(group.Floor), largest) / largest
-			}
-			f.Boxes, f.Bands = append(f.Boxes, remains), append(f.Bands, newBand(left, right, thickness, muted))
+			f.Boxes, rows = append(f.Boxes, remains), append(rows, right)
 			right++
+		}
+		// The bands leave a group side by side, and together are as wide as it is large.
+		thickness := max(thinnestBand, widestBand*group.Nodes/largest/max(1, len(rows)))
+		for i, row := range rows {
+			colour := verdict.Tone
+			if i >= len(group.Pools) {
+				colour = muted
+			}
+			offset := thickness*i - thickness*(len(rows)-1)/2
+			f.Bands = append(f.Bands, newBand(middleOf(left)+offset, middleOf(row), thickness, colour))
 		}
 		left++
 	}
@@ -102,11 +110,12 @@ func newBox(x, row, width int, title, detail string) box {
 	}
 }
 
-func newBand(fromRow, toRow, thickness int, t tone) band {
-	x1, x2 := groupWidth, flowWidth-poolWidth
-	y1, y2 := flowTop+fromRow*boxPitch+boxHeight/2, flowTop+toRow*boxPitch+boxHeight/2
-	middle := (x1 + x2) / 2
-	return band{fmt.Sprintf("M%d %d C%d %d %d %d %d %d", x1, y1, middle, y1, middle, y2, x2, y2), max(thickness, thinnestBand), t}
+func middleOf(row int) int { return flowTop + row*boxPitch + boxHeight/2 }
+
+func newBand(y1, y2, thickness int, colour tone) band {
+	const x1, x2 = groupWidth, flowWidth - poolWidth
+	const bend = (x1 + x2) / 2
+	return band{fmt.Sprintf("M%d %d C%d %d %d %d %d %d", x1, y1, bend, y1, bend, y2, x2, y2), thickness, colour}
 }
 
 func poolDetail(pool *karpv1.NodePool) string {

@@ -31,6 +31,7 @@ var pageTemplate = sync.OnceValues(func() (*template.Template, error) {
 		"level":    func(f finding.Finding) span { return levelOf(f).span() },
 		"fate":     fateSpan,
 		"subjects": func(step plan.Step) string { return some(stepSubjects(step), 30) },
+		"stops":    stops,
 		"prose":    prose,
 	}).Parse(pageText)
 })
@@ -179,23 +180,4 @@ func costOf(f *forecast.Forecast) *cost {
 		c.Bars = append(c.Bars, b)
 	}
 	return c
-}
-
-// passage is a run of prose, or of lines to be copied.
-type passage struct {
-	Text     string
-	Verbatim bool
-}
-
-func prose(text string) []passage {
-	var passages []passage
-	for line := range strings.SplitSeq(strings.TrimRight(text, "\n"), "\n") {
-		verbatim := verbatimLine.MatchString(line)
-		if last := len(passages) - 1; last >= 0 && passages[last].Verbatim == verbatim {
-			passages[last].Text += "\n" + line
-		} else {
-			passages = append(passages, passage{line, verbatim})
-		}
-	}
-	return passages
 }

@@ -32,7 +32,7 @@ func Markdown(w io.Writer, p *plan.Plan) error {
 		{title: "Phases", noun: "phase", items: mapped(p.Phases, func(phase plan.Phase) string { return phaseItem(p, phase) })},
 		costSection(p),
 		findingSection("Waived findings", "waived finding", atLevel(p.Findings, waived)),
-		findingSection("Notes", "note", atLevel(p.Findings, info)),
+		findingSection("Info", "info finding", atLevel(p.Findings, info)),
 		tableSection("Workloads that move or restart", "workload", workloadTable(p)),
 	}
 	for _, l := range ledgers(p) {
@@ -48,11 +48,11 @@ func findingSection(title, noun string, findings []finding.Finding) section {
 	s := section{title: title, noun: noun}
 	for _, subject := range bySubject(findings) {
 		for i, f := range subject.Findings {
-			item := fmt.Sprintf("  - <code>%s</code> %s", inline(f.Code), inline(f.Message))
+			item := fmt.Sprintf("  - <code>%s</code>%s: %s", inline(f.Code), prefixed(", ", inline(stops(f))), inline(f.Message))
 			if f.Waived != "" {
 				item += "<br>**Waived:** " + inline(f.Waived)
 			} else if f.Fix != "" {
-				item += "<br>**Fix:** " + inline(f.Fix)
+				item += "<br>**Fix:** " + advice(f.Fix)
 			}
 			if i == 0 {
 				item = "- **" + inline(subject.Name) + "**\n" + item
@@ -61,6 +61,28 @@ func findingSection(title, noun string, findings []finding.Finding) section {
 		}
 	}
 	return s
+}
+
+// advice keeps commands and patches in a block, from which they can be copied.
+func advice(fix string) string {
+	const indent = "\n    "
+	if len(fix) > inlineLimit {
+		return inline(fix)
+	}
+	return strings.TrimRight(strings.Join(mapped(prose(fix), func(part passage) string {
+		if part.Verbatim {
+			return strings.ReplaceAll("\n"+fenced("", part.Text), "\n", indent) + indent
+		}
+		return inline(part.Text) + " "
+	}), ""), " \n")
+}
+
+func fenced(language, body string) string {
+	fence := "```"
+	for strings.Contains(body, fence) {
+		fence += "`"
+	}
+	return fence + language + "\n" + escapeLines(body) + "\n" + fence
 }
 
 func phaseItem(p *plan.Plan, phase plan.Phase) string {
@@ -116,10 +138,5 @@ func changeItem(change plan.Change) string {
 	if len(lines) == 0 {
 		return item
 	}
-	body := escapeLines(strings.Join(lines, "\n"))
-	fence := "```"
-	for strings.Contains(body, fence) {
-		fence += "`"
-	}
-	return item + fence + "diff\n" + body + "\n" + fence + "\n\n"
+	return item + fenced("diff", strings.Join(lines, "\n")) + "\n\n"
 }

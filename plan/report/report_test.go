@@ -32,7 +32,7 @@ func TestSummarySaysWhatBlocksAndWhatToRun(t *testing.T) {
 	p := samplePlan("")
 	wantInOrder(t, render(t, planFormats["summary"], p),
 		"2 groups, 6 nodes, 1 workload", "1 NodePool, 1 EC2NodeClass", "4 nodes, $2.00/h today", "3 nodes, $1.50/h consolidated",
-		"Blocked: 1 blocker, 2 warnings, 1 note, 1 waived. Phases before drain can be applied.",
+		"Blocked: 1 blocker, 2 warnings, 1 info, 1 waived. Phases before drain can be applied.",
 		"pdb-blocks-drain", "Deployment/shop/web", "karpenter-migrate show plan.yaml", "karpenter-migrate explain pdb-blocks-drain")
 
 	p.Findings[3].Waived = "accepted"
@@ -75,6 +75,12 @@ func TestTextWrapsProseButNotCommands(t *testing.T) {
 			t.Errorf("badly wrapped: %s", line)
 		}
 	}
+}
+
+func TestMarkdownKeepsAPatchCopyable(t *testing.T) {
+	p := samplePlan("")
+	p.Findings[3].Fix = "Add this:\nconsent:\n  - {subject: \"*/<b>|```\"}"
+	wantInOrder(t, render(t, report.Markdown, p), "**Fix:** Add this: \n    ````\n    consent:\n      - {subject: \"*/<b>|```\"}\n    ````\n")
 }
 
 func TestUnknownCostIsNotZero(t *testing.T) {

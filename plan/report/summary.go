@@ -67,7 +67,10 @@ func (s *screen) summarizeGroups(groups []plan.Group) {
 		shown[i].Name = clip(shown[i].Name, 28)
 	}
 	s.line()
-	s.table(groupTable(shown), s.clipped)
+	t := groupTable(shown)
+	t.Header = slices.Delete(t.Header, kindColumn, kindColumn+1)
+	t.Rows = mapped(t.Rows, func(row []span) []span { return slices.Delete(row, kindColumn, kindColumn+1) })
+	s.table(t, s.clipped)
 	if hidden := len(groups) - len(shown); hidden > 0 {
 		s.line(span{"  and " + count(hidden, "more group"), muted})
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"strings"
 
 	"github.com/charmbracelet/lipgloss"
@@ -96,9 +95,6 @@ func (s *screen) heading(title string) {
 	s.line(span{title, strong})
 }
 
-// verbatimLine matches what is copied rather than read: commands and indented patches.
-var verbatimLine = regexp.MustCompile(`^\s|^(kubectl|aws|helm|eksctl|karpenter-migrate) -*[a-z]|kubectl .* (-p|--patch)[ =]`)
-
 // paragraph writes text after a lead, wrapped under its own first word.
 func (s *screen) paragraph(lead span, text string) {
 	indent := width(lead.Text)
@@ -108,35 +104,7 @@ func (s *screen) paragraph(lead span, text string) {
 	}
 }
 
-// wrap breaks at spaces only, so that names and flags can still be copied whole.
-func wrap(text string, limit int) []string {
-	var lines []string
-	for source := range strings.SplitSeq(escapeLines(strings.TrimRight(text, "\n")), "\n") {
-		if verbatimLine.MatchString(source) || ansi.StringWidth(source) <= limit {
-			lines = append(lines, source)
-			continue
-		}
-		line, used := "", 0
-		for word := range strings.FieldsSeq(source) {
-			size := ansi.StringWidth(word)
-			switch {
-			case used == 0:
-				line, used = word, size
-			case used+1+size > limit:
-				lines = append(lines, line)
-				line, used = word, size
-			default:
-				line, used = line+" "+word, used+1+size
-			}
-		}
-		lines = append(lines, line)
-	}
-	return lines
-}
-
 func width(text string) int { return ansi.StringWidth(Escape(text)) }
-
-func clip(text string, limit int) string { return ansi.Truncate(Escape(text), limit, "…") }
 
 // table is rows of cells under a header, for any format.
 type table struct {

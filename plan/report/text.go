@@ -52,26 +52,17 @@ func (s *screen) findings(p *plan.Plan) {
 	s.heading("FINDINGS")
 	s.line(span{"  Gravest first. For the background to a code, run: " + program + " explain CODE", muted})
 	const indent = "             "
-	// Advice is given once, or a big cluster's report would be mostly repeats.
-	firstGiven := map[[2]string]string{}
 	for _, subject := range bySubject(p.Findings) {
 		s.heading("  " + subject.Name)
-		for _, f := range subject.Findings {
-			l, stops := levelOf(f), ""
-			if l == blocker && len(p.Phases) > 0 {
-				stops = "  stops " + p.Phases[stoppedAt(p, f)].Name
-			}
-			s.line(span{say("    %-9s", l.span().Text).Text, l.span().Tone}, span{f.Code, l.span().Tone}, span{stops, muted})
+		for i, f := range subject.Findings {
+			l := levelOf(f).span()
+			s.line(span{say("    %-9s", l.Text).Text, l.Tone}, span{f.Code, l.Tone}, span{prefixed("  ", stops(f)), muted})
 			s.paragraph(span{Text: indent}, f.Message)
-			first, given := firstGiven[[2]string{f.Code, f.Fix}]
-			switch {
-			case l == waived:
+			switch fixFollows := i+1 < len(subject.Findings) && subject.Findings[i+1].Fix == f.Fix && subject.Findings[i+1].Waived == ""; {
+			case f.Waived != "":
 				s.paragraph(span{indent + "Waived: ", muted}, f.Waived)
-			case given && first != f.Subject:
-				s.line(span{indent + "Fix: as for " + first, muted})
-			case !given && f.Fix != "":
+			case f.Fix != "" && !fixFollows:
 				s.paragraph(span{indent + "Fix: ", good}, f.Fix)
-				firstGiven[[2]string{f.Code, f.Fix}] = f.Subject
 			}
 		}
 	}

@@ -152,7 +152,11 @@ func (a *auditor) checkAllowance(m mover, b *budget) {
 		a.add(finding.New("pdb-blocks-drain", subject, "%s %s. The drain would never finish.", b, b.whyNoneAllowed()))
 		return
 	case allowed == 0:
-		a.add(finding.New("pdb-pins-node", subject, "%s %s. %s", b, b.whyNoneAllowed(), pinsNode))
+		f := finding.New("pdb-pins-node", subject, "%s %s. %s", b, b.whyNoneAllowed(), pinsNode)
+		if b.pods > 1 {
+			f = f.WithFix("Change the PDB to maxUnavailable: 1.")
+		}
+		a.add(f)
 		return
 	case status.DisruptionsAllowed == 0 && status.CurrentHealthy < status.ExpectedPods:
 		a.add(finding.New("pdb-spent", subject, "%s allows no eviction right now: %d of %d pods are healthy. Moving them waits until more are.",
