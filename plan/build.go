@@ -97,6 +97,7 @@ func (b *builder) review() {
 	b.checkSecrets()
 	b.checkConsent()
 	b.checkOwners()
+	b.checkFit()
 	b.auditWorkloads()
 }
 

@@ -4,10 +4,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/forecast"
 )
@@ -65,14 +63,7 @@ func (c *cluster) tallyBins(bins []*bin) tally {
 func (c *cluster) tallyHosts(hosts []*host) tally {
 	var sum tally
 	for _, h := range hosts {
-		labels := h.node.Labels
-		spot := h.group != nil && h.group.spot()
-		for _, key := range []string{"eks.amazonaws.com/capacityType", karpv1.CapacityTypeLabelKey, "node.kubernetes.io/lifecycle"} {
-			if value, found := labels[key]; found {
-				spot = strings.EqualFold(value, karpv1.CapacityTypeSpot)
-			}
-		}
-		sum = sum.plus(c.tallyNode(labels[corev1.LabelInstanceTypeStable], spot))
+		sum = sum.plus(c.tallyNode(h.node.Labels[corev1.LabelInstanceTypeStable], h.spot()))
 	}
 	return sum
 }

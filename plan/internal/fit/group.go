@@ -36,6 +36,15 @@ type host struct {
 
 func (h *host) zone() string { return h.node.Labels[corev1.LabelTopologyZone] }
 
+func (h *host) spot() bool {
+	for _, key := range []string{"eks.amazonaws.com/capacityType", karpv1.CapacityTypeLabelKey, "node.kubernetes.io/lifecycle"} {
+		if value, found := h.node.Labels[key]; found {
+			return strings.EqualFold(value, karpv1.CapacityTypeSpot)
+		}
+	}
+	return h.group != nil && h.group.spot()
+}
+
 // drained reports whether the plan cordons and empties the host.
 func (h *host) drained() bool { return h.group != nil && !h.group.Kept }
 

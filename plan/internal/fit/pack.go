@@ -11,8 +11,10 @@ import (
 type bin struct {
 	group  *group
 	offers []*offer
-	used   amounts
-	pods   []*resident
+	// mostCPU is no less than any offer has free. It turns most pods away from a full bin cheaply.
+	mostCPU int64
+	used    amounts
+	pods    []*resident
 	// limited holds the pods that do not share a node freely.
 	limited []*shape
 }
@@ -76,6 +78,9 @@ func (p *packing) place(r *resident, in lane, offers []*offer) {
 	p.full[key] = next
 	if next == len(bins) {
 		b := &bin{group: r.landing.group, offers: offers}
+		for _, o := range offers {
+			b.mostCPU = max(b.mostCPU, o.free[cpu])
+		}
 		b.take(r, offers)
 		p.open(b, in)
 	}
@@ -91,6 +96,9 @@ func (p *packing) open(b *bin, in lane) {
 }
 
 func (b *bin) take(r *resident, allowed []*offer) bool {
+	if b.used[cpu]+r.requests[cpu] > b.mostCPU {
+		return false
+	}
 	used := b.used.plus(r.requests)
 	holds := func(o *offer) bool { return used.beyond(&o.free) < 0 && slices.Contains(allowed, o) }
 	if !slices.ContainsFunc(b.offers, holds) || b.vacancies(r.shape) == 0 {

@@ -7,8 +7,10 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 // checkPlacement finds a landing for each pod of the workload, taken alone.
@@ -18,13 +20,14 @@ func (c *cluster) checkPlacement(t *tenant) []finding.Finding {
 		group *group
 		pool  *pool
 		zone  string
+		spot  bool
 	}
 	var findings []finding.Finding
 	landings := map[situation]*landing{}
 	for _, r := range t.residents {
 		key := situation{shape: r.shape}
 		if r.host != nil {
-			key.group, key.pool, key.zone = r.host.group, r.host.pool, r.host.zone()
+			key.group, key.pool, key.zone, key.spot = r.host.group, r.host.pool, r.host.zone(), r.host.spot()
 		}
 		known, checked := landings[key]
 		if checked && len(r.volumes) == 0 {
@@ -107,7 +110,7 @@ func (c *cluster) land(t *tenant, r *resident) *finding.Finding {
 // pinned to the pod's zone, and to its group's pool if the pod would accept that.
 func (c *cluster) landFromGroup(t *tenant, r *resident) *finding.Finding {
 	own, zone := r.host.group, r.host.zone()
-	if r.landing = r.landIn(own.pools, zone); r.landing != nil {
+	if r.landing = r.landIn(alikeFirst(own.pools, r.host), zone); r.landing != nil {
 		r.landing.group = own
 		return nil
 	}
@@ -131,6 +134,16 @@ func (c *cluster) landFromGroup(t *tenant, r *resident) *finding.Finding {
 	return new(why.about(t, "", fmt.Sprintf("It runs on group %s but will land in pool %s", own.Name, other.pool.name)))
 }
 
+// alikeFirst orders the pools of a group that mixes on-demand and spot, so that a pod keeps its kind.
+func alikeFirst(pools []*pool, h *host) []*pool {
+	if len(pools) == 1 {
+		return pools
+	}
+	return slices.Concat(filter(pools, func(p *pool) bool {
+		return p.requirements.Get(karpv1.CapacityTypeLabelKey).Has(karpv1.CapacityTypeSpot) == h.spot()
+	}), pools)
+}
+
 func inZone(r *resident, pools []*pool, zone string) string {
 	if r.landIn(pools, "") == nil {
 		return ""
@@ -147,7 +160,7 @@ func (c *cluster) explainHomeless(t *tenant, r *resident, why *rejection) *findi
 			if !g.couldHost(r) {
 				continue
 			}
-			if g.Kept || g.Home && t.Stays {
+			if g.Kept || g.Home && workload.AvoidsKarpenter(r.spec) {
 				return nil
 			}
 			nearest, groups = append(nearest, g.pools...), append(groups, g.Name)

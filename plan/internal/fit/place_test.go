@@ -148,6 +148,10 @@ var selectorPairs = []pair{
 	{"avoiding one node by name", "fit-ignored-by-karpenter", "drain", "NotIn [bad]", func(s *scene, trouble bool) {
 		wantNode(s.pod(), corev1.NodeSelectorRequirement{Key: pick(trouble, hostKey, "rack"), Operator: corev1.NodeSelectorOpNotIn, Values: []string{"bad"}})
 	}},
+	{"refusing Karpenter's nodes", "fit-selector", "drain", "karpenter.sh/nodepool DoesNotExist", func(s *scene, trouble bool) {
+		wantNode(s.pod(), corev1.NodeSelectorRequirement{Key: karpv1.NodePoolLabelKey, Operator: corev1.NodeSelectorOpDoesNotExist})
+		s.Groups[0].Home = !trouble
+	}},
 	{"resource claims", "fit-ignored-by-karpenter", "drain", "resource claim gpu", func(s *scene, trouble bool) {
 		s.pod().ResourceClaims = pick(trouble, []corev1.PodResourceClaim{{Name: "gpu"}}, nil)
 	}},

@@ -90,10 +90,10 @@ func (c *cluster) addTenants() {
 		t := &tenant{Workload: w, Move: c.Moves[w.Ref]}
 		t.idle = !slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" })
 		switch {
-		case !returns(w):
+		case t.Stays, !returns(w):
 		case t.idle:
 			c.addStandIns(t)
-		case !t.Stays:
+		default:
 			c.addPods(t)
 		}
 		c.tenants = append(c.tenants, t)
@@ -125,11 +125,15 @@ func (c *cluster) addPods(t *tenant) {
 		if pod.Spec.NodeName == "" || h != nil && !h.drained() && h.pool == nil && t.Shift == "" {
 			continue
 		}
-		t.residents = append(t.residents, &resident{
+		r := &resident{
 			shape: shapeOf(pod.Labels, &pod.Spec), host: h, volumes: c.storage.ofPod(t.Ref.Namespace, &pod.Spec),
 			counted:      pod.DeletionTimestamp == nil && t.DrainMove() != workload.Wait,
 			doNotDisrupt: t.DoNotDisrupt || pod.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true",
-		})
+		}
+		// A pod that refuses Karpenter's nodes is sent to a group that stays, if one suits it.
+		if !workload.AvoidsKarpenter(&pod.Spec) || !slices.ContainsFunc(c.groups, func(g *group) bool { return (g.Kept || g.Home) && g.couldHost(r) }) {
+			t.residents = append(t.residents, r)
+		}
 	}
 	// Replacements come from the template, which may have changed since the pods started.
 	if len(t.residents) > 0 && t.Object != nil {
