@@ -79,6 +79,7 @@ func arguments(container *corev1.Container, variables map[string]string) []strin
 
 var (
 	reference     = regexp.MustCompile(`\$\$|\$\([^()]+\)`)
+	escaped       = regexp.MustCompile(`\\(.)`)
 	leftReference = regexp.MustCompile(`\$[({A-Za-z_]`)
 )
 
@@ -196,7 +197,7 @@ func unquote(parts []syntax.WordPart, variables map[string]string) string {
 	for _, part := range parts {
 		switch part := part.(type) {
 		case *syntax.Lit:
-			text.WriteString(part.Value)
+			text.WriteString(escaped.ReplaceAllString(part.Value, "$1"))
 		case *syntax.SglQuoted:
 			text.WriteString(part.Value)
 		case *syntax.DblQuoted:
