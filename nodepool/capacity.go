@@ -100,6 +100,7 @@ func (c *conversion) splitByCapacityType(spot Pool, names *namer) []Pool {
 		return []Pool{spot}
 	}
 	onDemand := spot.named(names.derive(spot.NodePool.Name + "-on-demand"))
+	c.relabelOnDemand(onDemand)
 	both := required(&spot.NodePool.Spec, karpv1.CapacityTypeLabelKey)
 	require(&onDemand.NodePool.Spec, karpv1.CapacityTypeLabelKey, corev1.NodeSelectorOpIn,
 		slices.DeleteFunc(slices.Clone(both), func(t string) bool { return t == nodegroup.Spot })...)

@@ -52,6 +52,8 @@ type conversion struct {
 	// bootLabels and bootTaints are those that the user data gave the kubelet.
 	bootLabels map[string]string
 	bootTaints []corev1.Taint
+	// lifecycleLabels are the keys among bootLabels that say "spot" only on spot instances.
+	lifecycleLabels []string
 
 	// instanceTypes are those of the pool, when it lists them. attributes stand in otherwise.
 	instanceTypes []string

@@ -41,7 +41,7 @@ func (c *conversion) convertUserData() {
 		rest = c.readReplacement(*c.override.UserData)
 	}
 	if c.family == awsv1.AMIFamilyCustom && !strings.Contains(rest, "karpenter.sh/unregistered") {
-		c.recordUserData(nodegroup.Entry{
+		c.record(nodegroup.Entry{
 			Setting: "userData", Fate: nodegroup.NoEquivalent, Code: "user-data-custom-family",
 			Note: "With the Custom family Karpenter adds nothing, and the user data does not register the node with the taint karpenter.sh/unregistered:NoExecute.",
 		})
@@ -70,23 +70,42 @@ func (c *conversion) liftUserData(found bootstrap.Result) {
 		if entry.Code == "user-data-max-pods-computed" {
 			entry = c.settleMaxPods(entry)
 		}
-		c.recordUserData(entry)
+		// Labels and taints get their lines once they are merged with the group's own.
+		if !strings.HasPrefix(entry.Target, "NodePool.") {
+			c.record(entry)
+		}
 	}
 }
 
+// liftLifecycleLabel fixes a label that says at boot whether the node is spot,
+// which is possible wherever a pool has one capacity type.
 func (c *conversion) liftLifecycleLabel(key string) {
-	entry := nodegroup.Entry{Setting: "userData", Value: key + "=$(instance-life-cycle)"}
-	if types := c.group.CapacityTypes; len(types) == 1 && types[0] != nodegroup.Reserved {
-		c.bootLabels[key] = types[0]
-		entry.Fate, entry.Target, entry.Result = nodegroup.Converted, "spec.template.metadata.labels", key+"="+types[0]
-	} else {
-		entry.Fate, entry.Code = nodegroup.NoEquivalent, "user-data-approximated"
+	entry := nodegroup.Entry{Setting: "userData", Value: key + "=$(instance-life-cycle)", Fate: nodegroup.Converted, Target: labelsField}
+	spot := slices.Contains(c.group.CapacityTypes, nodegroup.Spot)
+	switch {
+	case spot && c.env.Improve.OnDemandFallback:
+		entry.Fate, entry.Target, entry.Code = nodegroup.NoEquivalent, "", "user-data-approximated"
 		if slices.Contains(c.env.SelectedLabels, key) {
 			entry.Code = "user-data-computed-at-boot"
 		}
-		entry.Note = fmt.Sprintf("The label %s says at boot whether the node is spot. The new nodes have karpenter.sh/capacity-type instead.", key)
+		entry.Note = fmt.Sprintf("The label %s says at boot whether the node is spot, so a pool with on-demand fallback cannot carry it.", key)
+		entry.Fix = "Select karpenter.sh/capacity-type instead, or turn off improve.onDemandFallback."
+	case spot:
+		c.bootLabels[key], c.lifecycleLabels = nodegroup.Spot, append(c.lifecycleLabels, key)
+		entry.Result = "each pool's capacity type"
+	default:
+		c.bootLabels[key], entry.Result = nodegroup.OnDemand, nodegroup.OnDemand
 	}
-	c.recordUserData(entry)
+	c.record(entry)
+}
+
+// relabelOnDemand corrects the lifecycle labels on the on-demand share of a mixed group.
+func (c *conversion) relabelOnDemand(pool Pool) {
+	for _, key := range c.lifecycleLabels {
+		if labels := pool.NodePool.Spec.Template.Labels; labels[key] == nodegroup.Spot {
+			labels[key] = nodegroup.OnDemand
+		}
+	}
 }
 
 // settleMaxPods replaces a number computed at boot with the config's, or the nodes'.
@@ -107,10 +126,10 @@ func (c *conversion) settleMaxPods(entry nodegroup.Entry) nodegroup.Entry {
 	default:
 		entry.Code = "user-data-approximated"
 		entry.Note += fmt.Sprintf(". Today's nodes have %d to %d; the new ones get the lowest.", slices.Min(seen), slices.Max(seen))
-		entry.Fix = "Set groups.NAME.maxPods in the config to choose another number."
+		entry.Fix = fmt.Sprintf("Set groups.%s.maxPods in the config to choose another number.", c.group.Name)
 	}
 	c.class.Kubelet.MaxPods = new(slices.Min(seen))
-	entry.Fate, entry.Target, entry.Result = nodegroup.Approximated, "spec.kubelet.maxPods", fmt.Sprint(slices.Min(seen))
+	entry.Fate, entry.Target, entry.Result = nodegroup.Approximated, maxPodsField, fmt.Sprint(slices.Min(seen))
 	return entry
 }
 
@@ -120,7 +139,7 @@ func (c *conversion) checkJoin(own bootstrap.Result) {
 	if own.Bootstraps > 0 || launch.Data.ImageId == nil || c.family == "" || c.family == awsv1.AMIFamilyCustom {
 		return
 	}
-	c.recordUserData(nodegroup.Entry{
+	c.record(nodegroup.Entry{
 		Setting: "userData", Fate: nodegroup.Unknown, Code: "user-data-no-bootstrap",
 		Note: fmt.Sprintf("The group brings its own AMI, but its user data does not join the cluster. Karpenter will bootstrap it as %s.", c.family),
 	})
@@ -132,7 +151,7 @@ func (c *conversion) supersede(ledger []nodegroup.Entry) []nodegroup.Entry {
 	untranslated := 0
 	for i := range ledger {
 		entry := &ledger[i]
-		if entry.Code == "user-data-max-pods-computed" || entry.Code == "" && entry.Target != "spec.userData" {
+		if entry.Code == "user-data-max-pods-computed" || entry.Code == "" && entry.Target != "EC2NodeClass.userData" {
 			continue
 		}
 		if entry.Code != "" {
@@ -161,7 +180,7 @@ func (c *conversion) readReplacement(text string) string {
 	}
 	verbatim := !strings.HasPrefix(text, "#cloud-") && !strings.Contains(text, "<powershell>") && strings.ContainsAny(strings.TrimSpace(text), " #[")
 	for i, entry := range found.Ledger {
-		verbatim = verbatim && (entry.Target == "spec.userData" && entry.Result == "" || entry.Fate == nodegroup.Unknown)
+		verbatim = verbatim && (entry.Target == "EC2NodeClass.userData" && entry.Result == "" || entry.Fate == nodegroup.Unknown)
 		found.Ledger[i].Setting = "config." + entry.Setting
 		found.Ledger[i].Note = strings.Replace(entry.Note, "User data", "The config's userData", 1)
 	}
@@ -178,20 +197,15 @@ func (c *conversion) setUserData(text string) {
 	}
 	c.class.UserData = &text
 	if len(text) > userDataRoom {
-		c.recordUserData(nodegroup.Entry{
+		c.record(nodegroup.Entry{
 			Setting: "userData", Fate: nodegroup.NoEquivalent, Code: "user-data-too-large",
 			Note: fmt.Sprintf("The user data is %d bytes unpacked; about %d fit beside Karpenter's own.", len(text), userDataRoom),
 		})
 	}
 	if _, found := bootstrap.MaskSecrets(text); found {
-		c.recordUserData(nodegroup.Entry{
-			Setting: "userData", Fate: nodegroup.Converted, Target: "spec.userData", Code: "user-data-secret",
+		c.record(nodegroup.Entry{
+			Setting: "userData", Fate: nodegroup.Converted, Target: "EC2NodeClass.userData", Code: "user-data-secret",
 			Note: "The user data holds what looks like a password, token or key, which is copied to the EC2NodeClass.",
 		})
 	}
-}
-
-func (c *conversion) recordUserData(entry nodegroup.Entry) {
-	entry.Fix = strings.ReplaceAll(entry.Fix, "groups.NAME.", "groups."+c.group.Name+".")
-	c.record(entry)
 }

@@ -9,13 +9,12 @@ import (
 
 	karpenterbootstrap "github.com/aws/karpenter-provider-aws/pkg/providers/amifamily/bootstrap"
 	"github.com/pelletier/go-toml/v2"
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 )
 
 // bottlerocketSince gives the minor release in which Karpenter stopped dropping a key of settings.kubernetes.
-var bottlerocketSince = map[string]uint{
+var bottlerocketSince = map[string]int{
 	"device-ownership-from-security-context": 3,
 	"eviction-max-pod-grace-period":          5,
 	"eviction-soft":                          5,
@@ -48,7 +47,6 @@ func (c *conversion) checkBottlerocket(text string) {
 	if c.class.Kubelet.EvictionMaxPodGracePeriod != nil {
 		present = append(present, "eviction-max-pod-grace-period")
 	}
-	release, _ := version.ParseGeneric(c.env.KarpenterVersion) // nil means the newest
 	for _, key := range present {
 		entry := nodegroup.Entry{Setting: "userData", Value: "settings.kubernetes." + key, Fate: nodegroup.NoEquivalent, Code: "user-data-setting-dropped"}
 		var unknown *toml.StrictMissingError
@@ -58,7 +56,7 @@ func (c *conversion) checkBottlerocket(text string) {
 		case err != nil:
 			entry.Code = "user-data-invalid-value"
 			entry.Note = fmt.Sprintf("Karpenter expects another type of value for %q in the user data, and would launch no node.", entry.Value)
-		case release != nil && release.Minor() < bottlerocketSince[key]:
+		case c.env.minor < bottlerocketSince[key]:
 			entry.Note = fmt.Sprintf("Karpenter drops %q from the user data before release 1.%d.", entry.Value, bottlerocketSince[key])
 		default:
 			continue

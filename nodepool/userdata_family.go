@@ -41,7 +41,7 @@ func (c *conversion) inferFamily(writtenFor bootstrap.Family) {
 	settle := func(family, evidence string) {
 		c.family = family
 		c.record(nodegroup.Entry{
-			Setting: "amiFamily", Fate: nodegroup.Converted, Target: "spec.amiFamily", Result: family,
+			Setting: "amiFamily", Fate: nodegroup.Converted, Target: "EC2NodeClass.amiFamily", Result: family,
 			Note: "inferred from " + evidence,
 		})
 	}

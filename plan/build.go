@@ -3,6 +3,7 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup/autoscaler"
@@ -114,6 +115,9 @@ func (b *builder) reportLedger(subject string, ledger []nodegroup.Entry) {
 		f := finding.New(entry.Code, subject, "%s", entry.Note)
 		if entry.Fix != "" {
 			f.Fix = entry.Fix
+		}
+		if name, isGroup := strings.CutPrefix(subject, finding.GroupSubject("")); isGroup {
+			f.Fix = strings.ReplaceAll(f.Fix, "groups.NAME.", "groups."+name+".")
 		}
 		b.report(f)
 	}

@@ -157,7 +157,7 @@ func (r *reader) readOption(option, value string, at source) (command string) {
 		}
 	case setting == "--local-disks raid0":
 		r.RAID0 = true
-		r.converted(at, "spec.instanceStorePolicy")
+		r.converted(at, "EC2NodeClass.instanceStorePolicy")
 	case option == "--local-disks":
 		r.kept(at)
 		return "setup-local-disks " + shellQuote(value) + "\n"

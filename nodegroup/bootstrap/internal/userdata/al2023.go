@@ -96,7 +96,7 @@ func (r *reader) liftNodeConfig(spec map[string]any, at source) bool {
 		// With other settings, such as disabled mounts, the array may not hold
 		// the kubelet's data, as Karpenter would assume.
 		if r.RAID0 = strategy == "RAID0" && storage["disabledMounts"] == nil; r.RAID0 {
-			r.converted(at.with("localStorage.strategy: RAID0"), "spec.instanceStorePolicy")
+			r.converted(at.with("localStorage.strategy: RAID0"), "EC2NodeClass.instanceStorePolicy")
 			delete(storage, "strategy")
 		}
 	}

@@ -157,7 +157,7 @@ func (r *reader) flagsAsConfig(flags []flag, at source) map[string]any {
 				continue
 			}
 			config[setting.key] = value
-			r.record(at, Entry{Fate: "converted", Target: "spec.userData", Result: setting.key + " in kubelet-config.json"})
+			r.record(at, Entry{Fate: "converted", Target: "EC2NodeClass.userData", Result: setting.key + " in kubelet-config.json"})
 		case f.name == "cloud-provider" && f.value == "external", f.name == "v" && f.value == "2":
 			r.replaced(at)
 		case f.name == "v":

@@ -77,7 +77,7 @@ func (r *reader) set(l *layer, f field, value string, at source) {
 		r.invalid(at, "%s", err)
 		return
 	}
-	r.converted(at, "spec.kubelet."+f.name)
+	r.converted(at, "EC2NodeClass.kubelet."+f.name)
 }
 
 func (l *layer) set(f field, value string) error {
@@ -184,7 +184,7 @@ func (r *reader) addLabel(key, value string, at source) {
 		r.invalid(at, "this is not a valid label")
 	default:
 		put(&r.Labels, key, value)
-		r.converted(at, "spec.template.metadata.labels")
+		r.converted(at, "NodePool.labels")
 	}
 }
 
@@ -202,7 +202,7 @@ func (r *reader) addTaint(l *layer, text string, at source) {
 	default:
 		l.taints = slices.DeleteFunc(l.taints, func(t Taint) bool { return t.Key == key && t.Effect == effect })
 		l.taints = append(l.taints, Taint{key, value, effect})
-		r.converted(at, "spec.template.spec.taints")
+		r.converted(at, "NodePool.taints")
 	}
 }
 

@@ -87,10 +87,10 @@ func (r *reader) converted(at source, target string) {
 }
 
 func (r *reader) replaced(at source) {
-	r.record(at, Entry{Fate: "converted", Target: "spec.amiFamily", Note: "Karpenter writes this itself"})
+	r.record(at, Entry{Fate: "converted", Target: "EC2NodeClass.amiFamily", Note: "Karpenter writes this itself"})
 }
 
-func (r *reader) kept(at source) { r.converted(at, "spec.userData") }
+func (r *reader) kept(at source) { r.converted(at, "EC2NodeClass.userData") }
 
 func (r *reader) lost(at source, code, format string, args ...any) {
 	r.record(at, Entry{Fate: "no-equivalent", Code: code, Note: explain(format, args)})

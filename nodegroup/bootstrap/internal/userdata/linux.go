@@ -72,7 +72,7 @@ func (r *reader) readScripts(scripts []orderedScript) []part {
 			if joined {
 				p.filename = fmt.Sprintf("post-bootstrap-%03d", i+1)
 				r.record(source{part: p.name, text: firstLine(p.body)}, Entry{
-					Fate: "converted", Target: "spec.userData",
+					Fate: "converted", Target: "EC2NodeClass.userData",
 					Note: "named " + p.filename + " so that cloud-init still runs it after bootstrap.sh",
 				})
 			}
