@@ -22,7 +22,9 @@ func (b *builder) auditWorkloads() {
 		in.NodeRoles = append(in.NodeRoles, pool.NodeClass.Spec.Role)
 	}
 	for _, g := range b.groups {
-		in.Groups = append(in.Groups, audit.Group{Name: g.Name, RoleARN: g.RoleARN, Managed: g.Managed, Retired: g.planned.Role == Migrated})
+		in.Groups = append(in.Groups, audit.Group{
+			Name: g.Name, RoleARN: g.RoleARN, Owner: g.Owner, Managed: g.Managed, Drained: g.drains(), Retired: g.planned.Role == Migrated,
+		})
 	}
 	for _, m := range b.movers {
 		if m.planned.Move == workload.Stay {

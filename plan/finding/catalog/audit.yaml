@@ -275,3 +275,14 @@
   fix: >-
     Give the new nodes a role of their own, with groups.NAME.role in the config, and map it
     in aws-auth. Or create an access entry for the role before retire.
+- code: group-owned-by-code
+  severity: warning
+  title: Infrastructure code owns groups that the drain resizes
+  why: >-
+    The drain lowers a group's minimum and desired size through the API. Applying the code
+    meanwhile puts the minimum back, and either refills the group or fails because the minimum
+    is above the desired size. Reverting a commit is no way back either, since Terraform's EKS
+    module ignores changes to the desired size.
+  fix: >-
+    Hold applies of that code from the drain on, or lower its minimum size to match. To go
+    back, use karpenter-migrate rollback, which restores the sizes itself.

@@ -83,6 +83,7 @@ func Run(in Input) []finding.Finding {
 	a.checkPriorities()
 	a.checkWebhooks()
 	a.checkNeighbours()
+	a.checkGroupOwners()
 	a.checkRivalPools()
 	a.checkNodeAccess()
 	return finding.Sort(a.findings)

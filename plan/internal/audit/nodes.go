@@ -14,9 +14,24 @@ import (
 // Group is a node group, as far as the audit cares.
 type Group struct {
 	Name, RoleARN string
-	Managed       bool
-	// Retired is set when the last phase deletes it.
-	Retired bool
+	// Owner is the infrastructure tool whose tags it carries.
+	Owner   string
+	Managed bool
+	// Drained is set when the drain shrinks it, and Retired when it then goes for good.
+	Drained, Retired bool
+}
+
+func (a *auditor) checkGroupOwners() {
+	owned := map[string][]string{}
+	for _, group := range a.Groups {
+		if group.Drained && group.Owner != "" {
+			owned[group.Owner] = append(owned[group.Owner], group.Name)
+		}
+	}
+	for tool, groups := range owned {
+		a.add(finding.New("group-owned-by-code", finding.ClusterSubject,
+			"%s owns %s, and will not know of the sizes that the drain sets.", tool, list(groups)))
+	}
 }
 
 // checkRivalPools looks for the user's own NodePools that take any pod.

@@ -56,6 +56,12 @@ func TestNeighbours(t *testing.T) {
 func TestNodes(t *testing.T) {
 	const role = "arn:aws:iam::111122223333:role/eks/node"
 	check(t, []scenario{
+		{"group-owned-by-code", "Terraform owns a and b", func(c *cluster) {
+			c.groups = []Group{{Name: "a", Owner: "Terraform", Drained: true}, {Name: "b", Owner: "Terraform", Drained: true}}
+		}, misses{
+			"it is kept":      func(c *cluster) { c.groups = []Group{{Name: "a", Owner: "Terraform"}} },
+			"nothing owns it": func(c *cluster) { c.groups = []Group{{Name: "a", Drained: true}} },
+		}},
 		{"existing-pool-overlaps", "no taint", func(c *cluster) {
 			c.NodePools = append(c.NodePools, parse[karpv1.NodePool](`metadata: {name: default}`))
 		}, misses{
