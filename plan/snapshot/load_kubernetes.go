@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -41,6 +43,9 @@ const (
 
 func (l *loader) addObject(o document.Object, t document.Type) error {
 	k := findKind(t.APIVersion, t.Kind)
+	if k == nil && isMisspelt(t) {
+		return o.Fault(fmt.Sprintf("%.80q is not a Kubernetes type", t.APIVersion+" "+t.Kind), "Correct the spelling of its apiVersion and kind")
+	}
 	if k == nil {
 		l.skip(o.File, fmt.Sprintf("%.80s %.80s", t.APIVersion, t.Kind), notNeeded)
 		return nil
@@ -80,6 +85,15 @@ func (l *loader) addObject(o document.Object, t document.Type) error {
 		return o.Fault(fmt.Sprintf("the input is beyond the limit of %d Kubernetes objects", maxObjects), "Leave out finished Jobs and old ReplicaSets")
 	}
 	return nil
+}
+
+var typeName = regexp.MustCompile(`^([a-z0-9.-]+/)?[a-z0-9]+ [A-Z][A-Za-z0-9-]*$`)
+
+// isMisspelt keeps a workload with a slip in its type from passing as a kind that planning does not use.
+func isMisspelt(t document.Type) bool {
+	return !typeName.MatchString(t.APIVersion+" "+t.Kind) || slices.ContainsFunc(kinds, func(k *kind) bool {
+		return strings.EqualFold(k.Kind, t.Kind) && (t.APIVersion == "v1" || t.APIVersion == k.GroupVersion().String())
+	})
 }
 
 // lacksContainers is about objects saved from a cluster. A patch need have none.

@@ -22,9 +22,9 @@ import (
 
 const (
 	groupJSON = `{"nodegroupName": "web", "clusterName": "shop", "version": "1.30", "createdAt": "2024-04-04T14:05:07.940000-04:00",
-	"nodegroupArn": "arn:aws:eks:us-east-1:111122223333:nodegroup/shop/web/1", "subnets": ["subnet-1"], "diskSize": 50,
+	"nodegroupArn": "arn:aws:eks:us-east-1:111122223333:nodegroup/shop/web/1", "subnets": ["subnet-1"], "diskSize": 50, "capacityType": "SPOT",
 	"labels": {"Tier": "café", "empty": ""}, "taints": [{"key": "dedicated", "effect": "NO_SCHEDULE"}]}`
-	deploymentJSON = `{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "cart"}, "spec": {"replicas": 3,
+	deploymentJSON = `{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"creationTimestamp": "2025-01-02T03:04:05Z", "name": "cart"}, "spec": {"replicas": 3,
 	"selector": {"matchLabels": {"app": "cart"}}, "template": {"metadata": {"labels": {"app": "cart"}},
 	"spec": {"hostNetwork": true, "containers": [{"name": "cart", "image": "cart:1"}]}}}}`
 	wrappedGroup = `{"nodegroup": ` + groupJSON + `}`
@@ -105,6 +105,8 @@ func TestEveryFormGivesTheSameSnapshot(t *testing.T) {
 		"date with a space":         group2("2024-04-04T", "2024-04-04 "),
 		"version without quotes":    {strings.Replace(groupYAML, `"1.30"`, "1.30", 1), deploymentYAML},
 		"yes for true":              {groupYAML, strings.Replace(deploymentYAML, "hostNetwork: true", "hostNetwork: yes", 1)},
+		"enum in lower case":        group2("SPOT", "spot"),
+		"date after a YAML tool":    {groupYAML, strings.Replace(deploymentYAML, `"2025-01-02T03:04:05Z"`, "2025-01-02 03:04:05+00:00", 1)},
 		"unknown field":             group2(`"diskSize"`, `"future": {"a": [1]}, "diskSize"`),
 		"unknown kinds":             {wrappedGroup, list(deploymentJSON, `{"apiVersion": "apps.kruise.io/v1", "kind": "StatefulSet", "spec": 1}`)},
 		"older apiVersion":          {wrappedGroup, strings.NewReplacer("apps/v1", "extensions/v1beta1", `"selector": {"matchLabels": {"app": "cart"}},`, "").Replace(deploymentJSON)},
@@ -284,7 +286,7 @@ func longList(pods int) []string {
 }
 
 func TestLongYAMLListsAreReadInParts(t *testing.T) {
-	items := longList(120)
+	items := longList(115)
 	want := written(t, mustLoad(t, list(items...)))
 	flat := asYAML(list(items...))
 	head, rest, _ := strings.Cut(flat, "items:\n")

@@ -55,7 +55,7 @@ var resources = []*resource{
 	resourceOf("access entry", "accessEntries accessEntry", "principalarn type",
 		func(in *inventory) *[]ekstypes.AccessEntry { return &in.AccessEntries },
 		func(v *ekstypes.AccessEntry) string { return joinID(v.PrincipalArn) }),
-	resourceOf("Auto Scaling group", "autoScalingGroups", "autoscalinggroupname maxsize availabilityzones",
+	resourceOf("Auto Scaling group", "autoScalingGroups", "autoscalinggroupname maxsize",
 		func(in *inventory) *[]asgtypes.AutoScalingGroup { return &in.AutoScalingGroups },
 		func(v *asgtypes.AutoScalingGroup) string { return joinID(v.AutoScalingGroupName) }),
 	resourceOf("launch configuration", "launchConfigurations", "launchconfigurationname imageid",
@@ -130,8 +130,9 @@ func resourceUnder(key string) *resource {
 	return nil
 }
 
+// resourceWith goes backwards, as a scheduled action also has the fields of its group.
 func resourceWith(fields members) *resource {
-	for _, r := range resources {
+	for _, r := range slices.Backward(resources) {
 		if !slices.ContainsFunc(r.fields, func(name string) bool { return fields[name] == nil }) {
 			return r
 		}

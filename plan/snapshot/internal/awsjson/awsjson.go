@@ -113,7 +113,7 @@ func assignSlice(target reflect.Value, items []any, path string) error {
 // assignText takes a string or a number, since YAML tools add and drop quotes.
 func assignText(target reflect.Value, text string) bool {
 	if target.Kind() == reflect.String {
-		target.SetString(text)
+		target.SetString(spelling(target, text))
 		return true
 	}
 	number, err := strconv.ParseFloat(text, 64)
@@ -122,7 +122,8 @@ func assignText(target reflect.Value, text string) bool {
 	case target.Type() == timeType && isNumber:
 		return assignEpoch(target, number)
 	case target.Type() == timeType:
-		return assignDate(target, text)
+		date, ok := document.ParseDate(text)
+		return ok && assignTime(target, date)
 	case target.CanFloat() && isNumber:
 		target.SetFloat(number)
 	case target.CanInt() && isNumber && number == math.Trunc(number) && !target.OverflowInt(int64(number)):
@@ -133,21 +134,24 @@ func assignText(target reflect.Value, text string) bool {
 	return true
 }
 
+// spelling gives an enum's value as AWS spells it, so that "spot" is not taken for on-demand.
+func spelling(target reflect.Value, text string) string {
+	if list := target.MethodByName("Values"); list.IsValid() {
+		for _, known := range list.Call(nil)[0].Seq2() {
+			if strings.EqualFold(known.String(), strings.TrimSpace(text)) {
+				return known.String()
+			}
+		}
+	}
+	return text
+}
+
 func assignEpoch(target reflect.Value, number float64) bool {
 	// As seconds this would be after the year 5000, so it is milliseconds.
 	if number < 1e11 {
 		number *= 1000
 	}
 	return assignTime(target, time.UnixMilli(int64(math.Round(number))))
-}
-
-func assignDate(target reflect.Value, text string) bool {
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05", time.DateOnly} {
-		if date, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil {
-			return assignTime(target, date)
-		}
-	}
-	return false
 }
 
 func assignTime(target reflect.Value, date time.Time) bool {

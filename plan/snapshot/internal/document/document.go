@@ -8,9 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"reflect"
-	"slices"
-	"strings"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/input"
 )
@@ -113,64 +110,6 @@ func (t *Type) note(key any, value []byte) {
 	case "kind":
 		_ = json.Unmarshal(value, &t.Kind)
 	}
-}
-
-// Decode fills target, ignoring unknown fields. what names the object in errors.
-func (o Object) Decode(what string, target any) error {
-	err := json.Unmarshal(o.JSON, target)
-	if err == nil {
-		return nil
-	}
-	const fix = "Correct the value; if it is a placeholder, render the template first"
-	mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err)
-	if !ok {
-		return o.Fault(fmt.Sprintf("invalid %s: %.200s", what, err), fix)
-	}
-	end := min(int(mismatch.Offset), len(o.JSON))
-	if o.FromYAML && mismatch.Type.Kind() == reflect.Bool && o.respellSwitch(end) {
-		return o.Decode(what, target)
-	}
-	o.Line += bytes.Count(o.JSON[:end], newline)
-	return o.Fault(fmt.Sprintf("invalid %s: %s must be %s, but is %.40s", what, mismatch.Field, Describe(mismatch.Type), article(mismatch.Value)), fix)
-}
-
-// respellSwitch turns the yes, no, on or off that ends at end into JSON, as kubectl would.
-// Only the field's type tells it from a label that reads the same.
-func (o *Object) respellSwitch(end int) bool {
-	const maxRespelled = 50
-	start := bytes.LastIndexByte(o.JSON[:max(end-1, 0)], '"')
-	if o.respelled++; start < 0 || o.respelled > maxRespelled {
-		return false
-	}
-	value, found := map[string]string{`"yes"`: "true", `"on"`: "true", `"no"`: "false", `"off"`: "false"}[strings.ToLower(string(o.JSON[start:end]))]
-	if found {
-		o.JSON = slices.Concat(o.JSON[:start], []byte(value), o.JSON[end:])
-	}
-	return found
-}
-
-// Describe says in plain words what a value of a Go type looks like in a file.
-func Describe(t reflect.Type) string {
-	switch t.Kind() {
-	case reflect.String:
-		return "text in quotes"
-	case reflect.Bool:
-		return "true or false"
-	case reflect.Slice:
-		return "a list"
-	case reflect.Map, reflect.Struct:
-		return "an object"
-	case reflect.Float32, reflect.Float64:
-		return "a number"
-	}
-	return "a whole number"
-}
-
-func article(noun string) string {
-	if noun == "array" || noun == "object" {
-		return "an " + noun
-	}
-	return "a " + noun
 }
 
 var newline = []byte("\n")
