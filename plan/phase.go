@@ -94,3 +94,14 @@ func (p *Plan) ObjectsAfter(name string) []Object {
 	}
 	return objects
 }
+
+// DoNotDisrupt returns the workloads that get karpenter.sh/do-not-disrupt in the restart that moves them.
+func (p *Plan) DoNotDisrupt() map[workload.Ref]bool {
+	protected := map[workload.Ref]bool{}
+	for _, w := range p.Workloads {
+		if w.DoNotDisrupt {
+			protected[w.Ref] = true
+		}
+	}
+	return protected
+}

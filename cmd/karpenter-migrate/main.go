@@ -32,6 +32,11 @@ func commands() []*cli.Command {
 		planCommand(),
 		showCommand(),
 		manifestsCommand(),
+		diffCommand(),
+		preflightCommand(),
+		applyCommand(),
+		statusCommand(),
+		rollbackCommand(),
 		explainCommand(),
 		completionCommand(),
 	}

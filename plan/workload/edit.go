@@ -3,6 +3,7 @@ package workload
 import (
 	"slices"
 
+	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -175,4 +176,9 @@ func isMigrationToleration(t corev1.Toleration) bool { return t.Key == Migration
 
 func isPin(r corev1.NodeSelectorRequirement) bool {
 	return r.Key == karpv1.NodePoolLabelKey && r.Operator == corev1.NodeSelectorOpExists
+}
+
+// EditAnnotations returns those of the template's annotations that edits set.
+func EditAnnotations(template *corev1.PodTemplateSpec) map[string]string {
+	return lo.PickByKeys(template.Annotations, []string{DoNotDisrupt.annotation(), Roll.annotation()})
 }

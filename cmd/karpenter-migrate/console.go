@@ -1,0 +1,150 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/report"
+)
+
+var errDeclined = errors.New("not confirmed, so it was not begun")
+
+// console is the operator's side of apply and rollback: progress, proposals and prompts.
+type console struct {
+	c       *cli.Context
+	cluster string
+	json    bool
+	answers *bufio.Reader
+}
+
+// newConsole refuses when nobody could answer a prompt.
+func newConsole(c *cli.Context, p *plan.Plan) (*console, error) {
+	format, err := choice(c, "log-format", "text", "json")
+	if err != nil {
+		return nil, err
+	}
+	input, isFile := c.App.Reader.(*os.File)
+	if !c.Bool("yes") && !c.Bool("dry-run") && (!isFile || !term.IsTerminal(int(input.Fd()))) {
+		return nil, errors.New("there is no terminal to ask for confirmation, so nothing was changed; review with --dry-run, then pass --yes")
+	}
+	return &console{c: c, cluster: p.Cluster.Name, json: format == "json", answers: bufio.NewReader(c.App.Reader)}, nil
+}
+
+func (o *console) options() migrate.Options {
+	return migrate.Options{Report: o.report, Confirm: o.confirm}
+}
+
+func (o *console) report(event migrate.Event) {
+	switch {
+	case o.json:
+		_ = json.NewEncoder(o.c.App.ErrWriter).Encode(struct {
+			Time    time.Time `json:"time"`
+			Level   string    `json:"level"`
+			Phase   string    `json:"phase,omitempty"`
+			Message string    `json:"message"`
+		}{time.Now().UTC().Truncate(time.Millisecond), event.Level, event.Phase, event.Message})
+	case event.Level == "done" || event.Level == "request":
+		fmt.Fprintln(o.c.App.Writer, printable(event.Message))
+	case event.Level == "warning":
+		fmt.Fprintln(o.c.App.ErrWriter, time.Now().Format(time.TimeOnly), "warning:", report.Escape(event.Message))
+	default:
+		fmt.Fprintln(o.c.App.ErrWriter, time.Now().Format(time.TimeOnly), report.Escape(event.Message))
+	}
+}
+
+func (o *console) confirm(proposal migrate.Proposal) error {
+	if o.json && o.c.Bool("yes") {
+		for _, change := range proposal.Changes {
+			o.report(migrate.Event{Level: "change", Phase: proposal.Phase, Message: change.Verb + " " + change.Subject})
+		}
+		return nil
+	}
+	if err := o.show(proposal); err != nil || o.c.Bool("yes") {
+		return err
+	}
+	question, expected := fmt.Sprintf("Run %s on cluster %s? Type yes: ", proposal.Phase, o.cluster), "yes"
+	if proposal.Irreversible {
+		question, expected = fmt.Sprintf("This cannot be undone. Type the cluster's name, %s, to go on: ", o.cluster), o.cluster
+	}
+	fmt.Fprint(o.c.App.ErrWriter, report.Escape(question))
+	answer, err := interruptibly(o.c.Context, func() (string, error) { return o.answers.ReadString('\n') })
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if strings.TrimSpace(answer) != expected {
+		return errDeclined
+	}
+	return nil
+}
+
+func (o *console) show(proposal migrate.Proposal) error {
+	w := o.c.App.Writer
+	fmt.Fprintln(w)
+	if len(proposal.Changes) > 0 {
+		if err := report.Diff(w, proposal.Changes); err != nil {
+			return err
+		}
+		fmt.Fprintln(w)
+	}
+	fmt.Fprintf(w, "%s: %s\n", proposal.Phase, report.Escape(proposal.Summary))
+	for i, step := range proposal.Steps {
+		fmt.Fprintf(w, "  %d. %s\n", i+1, report.Escape(step))
+	}
+	if len(proposal.Restarts) > 0 {
+		fmt.Fprintln(w, "These restart:")
+	}
+	for _, restart := range proposal.Restarts {
+		fmt.Fprintf(w, "  %s (%d)\n", report.Escape(restart.Ref.String()), restart.Replicas)
+	}
+	_, err := fmt.Fprintln(w)
+	return err
+}
+
+// finish tells the operator where to go from here, however the run ended.
+func (o *console) finish(m *migrate.Migration, err error) error {
+	next := m.NextCommand()
+	_, refused := errors.AsType[*migrate.Refusal](err)
+	switch {
+	case err == nil && len(next) == 0:
+		o.report(migrate.Event{Level: "done", Message: "The migration is complete."})
+	case err == nil && o.c.Command.Name == "apply":
+		o.report(migrate.Event{Level: "done", Message: "Next: " + commandLine(o.c, next)})
+	case err == nil, refused, errors.Is(err, errDeclined), errors.Is(err, migrate.ErrUsage):
+	default:
+		if o.c.Context.Err() != nil {
+			err = errors.New("interrupted at a safe point")
+		}
+		if o.c.Command.Name == "rollback" {
+			if next = []string{"rollback"}; o.c.IsSet("to") {
+				next = append(next, "--to", o.c.String("to"))
+			}
+		}
+		if len(next) > 0 {
+			err = fmt.Errorf("%w\nTo resume:    %s", err, commandLine(o.c, next))
+		}
+		if m.CanRollBack() && o.c.Command.Name == "apply" {
+			err = fmt.Errorf("%w\nTo roll back: %s", err, commandLine(o.c, []string{"rollback"}))
+		}
+	}
+	return err
+}
+
+// logged writes a failure as a JSON line where those are asked for, and keeps its exit code.
+func (o *console) logged(err error) error {
+	if err == nil || !o.json {
+		return err
+	}
+	o.report(migrate.Event{Level: "error", Message: err.Error()})
+	return exitError{errors.New(""), exitCode(err)}
+}

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate"
+	"github.com/karpentermigrate/karpenter-migrate/plan/report"
+)
+
+func preflightCommand() *cli.Command {
+	return &cli.Command{
+		Name: "preflight", ArgsUsage: planUsage, Usage: "check that the next phase can be applied safely",
+		Description: describe("Writes nothing, and exits with 1 if a check fails. What would stop only a later phase\n"+
+			"is a warning. apply makes the same checks before each phase.", "preflight plan.yaml"),
+		Flags:  append([]cli.Flag{ignoreFlag()}, liveFlags()...),
+		Action: runPreflight,
+	}
+}
+
+func runPreflight(c *cli.Context) error {
+	p, err := readPlan(c)
+	if err != nil {
+		return err
+	}
+	var phase string
+	var checks []migrate.Check
+	err = withMigration(c, p, migrate.Options{}, func(m *migrate.Migration) (err error) {
+		phase, checks, err = m.Preflight(c.Context)
+		return err
+	})
+	if refusal, ok := errors.AsType[*migrate.Refusal](err); ok {
+		printChecks(c.App.Writer, refusal.Checks)
+		return lookAtThis("")
+	}
+	if err != nil {
+		return err
+	}
+	printChecks(c.App.Writer, checks)
+	if slices.ContainsFunc(checks, migrate.Check.Failed) {
+		return lookAtThis("%s cannot be applied", phase)
+	}
+	_, err = fmt.Fprintf(c.App.Writer, "\nNothing stops %s.\n", phase)
+	return err
+}
+
+func printChecks(w io.Writer, checks []migrate.Check) {
+	for _, check := range checks {
+		fmt.Fprintf(w, "%-8s %-23s %s\n", check.Result, check.Name, report.Escape(check.Message))
+		for line := range strings.Lines(check.Fix) {
+			fmt.Fprintf(w, "%32s   %s\n", "", report.Escape(strings.TrimSuffix(line, "\n")))
+		}
+	}
+}

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate"
+)
+
+func rollbackCommand() *cli.Command {
+	return &cli.Command{
+		Name: "rollback", ArgsUsage: planUsage, Usage: "undo a migration, from any point before retire",
+		Description: describe("Restores the groups and Cluster Autoscaler, moves the pods back, and deletes what the\n"+
+			"plan made. Run it again to resume a rollback that stopped.",
+			"rollback plan.yaml", "rollback plan.yaml --to shift-1"),
+		Flags:  append([]cli.Flag{&cli.StringFlag{Name: "to", Usage: "stop with the phase `NAME` still applied"}}, writeFlags()...),
+		Action: runRollback,
+	}
+}
+
+func runRollback(c *cli.Context) error {
+	p, err := readPlan(c)
+	if err != nil {
+		return err
+	}
+	to, err := phaseChoice(c, "to", p)
+	if err != nil {
+		return err
+	}
+	console, err := newConsole(c, p)
+	if err != nil {
+		return err
+	}
+	return console.logged(withMigration(c, p, console.options(), func(m *migrate.Migration) error {
+		if !c.Bool("dry-run") {
+			return console.finish(m, m.Rollback(c.Context, to))
+		}
+		proposal, err := m.ProposeRollback(to)
+		switch {
+		case err != nil:
+			return err
+		case len(proposal.Steps) == 0:
+			_, err = fmt.Fprintln(c.App.Writer, "Nothing to roll back.")
+			return err
+		}
+		return console.show(proposal)
+	}))
+}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/samber/lo"
+	"github.com/urfave/cli/v2"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate"
+	"github.com/karpentermigrate/karpenter-migrate/plan/report"
+)
+
+func statusCommand() *cli.Command {
+	return &cli.Command{
+		Name: "status", ArgsUsage: planUsage, Usage: "show where a migration stands, and what to run next",
+		Description: describe("Shows each phase's state, the nodes and pods on each side, and what blocks.",
+			"status plan.yaml", "status plan.yaml --format json"),
+		Flags:  append([]cli.Flag{&cli.StringFlag{Name: "format", Usage: "write `FORMAT`: text or json", Value: "text"}}, liveFlags()...),
+		Action: runStatus,
+	}
+}
+
+func runStatus(c *cli.Context) error {
+	p, err := readPlan(c)
+	if err != nil {
+		return err
+	}
+	format, err := choice(c, "format", "text", "json")
+	if err != nil {
+		return err
+	}
+	return withMigration(c, p, migrate.Options{}, func(m *migrate.Migration) error {
+		status, err := m.Status(c.Context)
+		if err != nil {
+			return err
+		}
+		if format == "json" {
+			encoder := json.NewEncoder(c.App.Writer)
+			encoder.SetIndent("", "  ")
+			return encoder.Encode(status)
+		}
+		printProgress(c.App.Writer, status)
+		printTrouble(c.App.Writer, status)
+		next := "The migration is complete."
+		if len(status.Next) > 0 {
+			next = "Next: " + commandLine(c, status.Next)
+		}
+		_, err = fmt.Fprintln(c.App.Writer, "\n"+next)
+		return err
+	})
+}
+
+func printProgress(w io.Writer, status *migrate.Status) {
+	fmt.Fprintf(w, "Cluster %s\n\n", report.Escape(status.Cluster))
+	for _, phase := range status.Phases {
+		line := fmt.Sprintf("  %-9s %s", phase.Name, phase.State)
+		if when := lo.Latest(phase.Started, phase.Finished); !when.IsZero() {
+			line = fmt.Sprintf("%-25s %s", line, when.Local().Format(time.DateTime))
+		}
+		fmt.Fprintln(w, line)
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "\n  SIDE\tNAME\tNODES\tCORDONED\tPODS")
+	for _, side := range []struct {
+		name string
+		rows []migrate.Occupancy
+	}{{"group", status.Groups}, {"Karpenter", status.Pools}} {
+		for _, row := range side.rows {
+			fmt.Fprintf(table, "  %s\t%s\t%d\t%d\t%d\n", side.name, report.Escape(row.Name), row.Nodes, row.Cordoned, row.Pods)
+		}
+	}
+	table.Flush()
+	if status.Pending > 0 {
+		fmt.Fprintf(w, "  Pods with no node: %d\n", status.Pending)
+	}
+}
+
+func printTrouble(w io.Writer, status *migrate.Status) {
+	if status.Operator != "" {
+		fmt.Fprintf(w, "\nRunning now: %s holds the lock.\n", report.Escape(status.Operator))
+	}
+	if status.Stopped != "" {
+		fmt.Fprintf(w, "\nThe last run stopped: %s\n", printable(status.Stopped))
+	}
+	if len(status.WorseSpread) > 0 {
+		fmt.Fprintf(w, "\nSpread got worse:\n  %s\n", printable(strings.Join(status.WorseSpread, "\n  ")))
+	}
+	if len(status.Blocks) > 0 {
+		fmt.Fprintln(w, "\nWhat blocks the next phase:")
+		printChecks(w, status.Blocks)
+	}
+}

@@ -1,0 +1,145 @@
+package capacity
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/groups"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+)
+
+// schedulerLag is how long the scheduler gets to use a group's new nodes before it grows again.
+const schedulerLag = 3 * time.Second
+
+// GrowGroups adds nodes to the groups for placeholders that wait for one. It acts
+// only in a rollback, and should be called once on every turn that reserves.
+func (c *Reserver) GrowGroups(ctx context.Context, view *cluster.View) error {
+	if !c.run.Backward {
+		return nil
+	}
+	members, err := c.run.Members(ctx, view)
+	if err != nil {
+		return err
+	}
+	waiting := map[string][]*corev1.Pod{}
+	for _, held := range c.held {
+		pod := view.Placeholders[held.pod.Name]
+		if _, toGroups := held.pod.Annotations[leavingAnnotation]; !toGroups || pod == nil || !unschedulable(pod) {
+			continue
+		}
+		name, err := c.groupFor(ctx, pod, members)
+		if err != nil {
+			return err
+		}
+		waiting[name] = append(waiting[name], pod)
+	}
+	for _, group := range c.run.Plan.Groups {
+		if len(group.Pools) == 0 {
+			continue
+		}
+		if err := c.run.Cluster.Hold(ctx, members[group.Name]); err != nil {
+			return err
+		}
+		if err := c.grow(ctx, view, group, waiting[group.Name]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func unschedulable(pod *corev1.Pod) bool {
+	return pod.Spec.NodeName == "" && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse
+	})
+}
+
+// groupFor picks a group that can still grow and whose nodes would take the pod:
+// for choice the one that its pool was made from.
+func (c *Reserver) groupFor(ctx context.Context, pod *corev1.Pod, members map[string][]*corev1.Node) (string, error) {
+	chosen := ""
+	for _, group := range c.run.Plan.Groups {
+		origin := slices.Contains(group.Pools, pod.Annotations[leavingAnnotation])
+		nodes := members[group.Name]
+		if len(group.Pools) == 0 || chosen != "" && !origin {
+			continue
+		}
+		// An empty group has no node to judge by, so only the pod's own is tried.
+		if len(nodes) == 0 && !origin || len(nodes) > 0 && !slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return suitsInSomeZone(node, pod) }) {
+			continue
+		}
+		state, err := c.run.State(ctx, group)
+		if err != nil {
+			return "", err
+		}
+		if booting := lo.CountBy(nodes, cluster.IsReady) < int(state.Desired); booting || state.Desired < state.Max {
+			chosen = group.Name
+		}
+	}
+	return chosen, nil
+}
+
+func suitsInSomeZone(node *corev1.Node, pod *corev1.Pod) bool {
+	sibling := &corev1.Node{ObjectMeta: node.ObjectMeta}
+	if zone := requiredValues(pod, corev1.LabelTopologyZone); zone != "" {
+		sibling.Labels = maps.Clone(node.Labels)
+		sibling.Labels[corev1.LabelTopologyZone] = zone
+	}
+	return cluster.Selects(&pod.Spec, sibling) && (!cluster.IsReady(node) || cluster.Tolerates(&pod.Spec, node.Spec.Taints...))
+}
+
+func (c *Reserver) grow(ctx context.Context, view *cluster.View, group plan.Group, waiting []*corev1.Pod) error {
+	if len(waiting) == 0 {
+		delete(c.settled, group.Name)
+		return nil
+	}
+	nodes, state, err := c.run.Staying(ctx, view, group)
+	if err != nil || lo.CountBy(nodes, cluster.IsReady) < int(state.Desired) {
+		delete(c.settled, group.Name)
+		return err
+	}
+	if _, found := c.settled[group.Name]; !found {
+		c.settled[group.Name] = time.Now()
+	}
+	if time.Since(c.settled[group.Name]) < schedulerLag {
+		return nil
+	}
+	delete(c.settled, group.Name)
+	// Cluster Autoscaler may have just grown it too, and a lower size would undo that.
+	fresh, err := c.run.FreshState(ctx, group)
+	desired := min(state.Max, state.Desired+nodesFor(waiting, nodes))
+	if err != nil || fresh.Desired != state.Desired || desired <= state.Desired {
+		return err
+	}
+	c.run.Say("growing group %s from %d to %d nodes", group.Name, state.Desired, desired)
+	if err := c.run.Groups.Resize(ctx, fresh, nil, &desired); err != nil && !errors.Is(err, groups.ErrBusy) {
+		return err
+	}
+	_, err = c.run.FreshState(ctx, group)
+	return err
+}
+
+// nodesFor is the fewest nodes like these that could hold the pods. If it is too few, the group grows again.
+func nodesFor(pods []*corev1.Pod, like []*corev1.Node) int32 {
+	needed := 1.0
+	if len(like) > 0 {
+		for name, allocatable := range like[0].Status.Allocatable {
+			total := 0.0
+			for _, pod := range pods {
+				request := pod.Spec.Containers[0].Resources.Requests[name]
+				total += request.AsApproximateFloat64()
+			}
+			if !allocatable.IsZero() {
+				needed = max(needed, total/allocatable.AsApproximateFloat64())
+			}
+		}
+	}
+	return int32(math.Ceil(needed))
+}

@@ -1,0 +1,197 @@
+// Package capacity makes room for pods before they move, by scheduling a
+// placeholder for each and removing it at the last moment.
+package capacity
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/utils/ptr"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// showsWithin is how long a new placeholder may be missing from the view before it is made again.
+const showsWithin = 15 * time.Second
+
+// Need is a pod that is about to be replaced.
+type Need struct {
+	Pod      *corev1.Pod
+	Workload *workload.Workload
+	// Edit, if set, is how the replacement will differ from the pod.
+	Edit func(*corev1.PodTemplateSpec)
+	// Domain, if set, holds labels that the replacement's node must have.
+	Domain map[string]string
+}
+
+// Reserver keeps the placeholders of one step.
+type Reserver struct {
+	run   *run.Run
+	pools []*karpv1.NodePool
+	held  map[string]reservation
+	// settled is since when each group has had every node it was asked for.
+	settled map[string]time.Time
+}
+
+type reservation struct {
+	pod     *corev1.Pod
+	created time.Time
+}
+
+// NewReserver returns a Reserver that holds nothing yet.
+func NewReserver(r *run.Run) *Reserver {
+	return &Reserver{run: r, held: map[string]reservation{}, settled: map[string]time.Time{}}
+}
+
+// Reserve makes sure that each need has a placeholder. It returns an obstacle for
+// each that is not yet on a ready node, so call it on every turn until there is none.
+func (c *Reserver) Reserve(ctx context.Context, view *cluster.View, needs ...Need) ([]run.Obstacle, error) {
+	var obstacles []run.Obstacle
+	for _, need := range needs {
+		if err := c.fence(ctx, view, need); err != nil {
+			return nil, err
+		}
+		placeholder, placed, err := c.hold(ctx, view, string(need.Pod.UID), func() (*corev1.Pod, error) { return c.placeholderFor(ctx, view, need) })
+		if err != nil {
+			return nil, err
+		}
+		if !placed {
+			obstacles = append(obstacles, c.noRoom(placeholder, "pod "+cluster.PodName(need.Pod)))
+		}
+	}
+	return obstacles, nil
+}
+
+// hold keeps one placeholder alive under the key, and reports whether it is on a usable node.
+func (c *Reserver) hold(ctx context.Context, view *cluster.View, key string, build func() (*corev1.Pod, error)) (*corev1.Pod, bool, error) {
+	if held, found := c.held[key]; found {
+		pod := view.Placeholders[held.pod.Name]
+		switch {
+		case pod == nil && time.Since(held.created) < showsWithin:
+			return held.pod, false, nil
+		case pod == nil:
+		case held.pod.Spec.NodeName != "", pod.Spec.NodeName == "":
+			return pod, false, nil
+		case usable(view.Node(pod.Spec.NodeName), pod):
+			return pod, cluster.IsReady(view.Node(pod.Spec.NodeName)), nil
+		case view.Node(pod.Spec.NodeName) == nil && time.Since(held.created) < showsWithin:
+			return pod, false, nil
+		}
+		if err := c.drop(ctx, key); err != nil {
+			return nil, false, err
+		}
+	}
+	pod, err := build()
+	if err != nil {
+		return nil, false, err
+	}
+	// A new name each time, so that a view can never confuse it with one just deleted.
+	pod.Name = "placeholder-" + rand.String(12)
+	err = c.run.Cluster.Write(ctx, func(ctx context.Context) error {
+		_, err := c.run.Cluster.Kube.CoreV1().Pods(cluster.Namespace).Create(ctx, pod, metav1.CreateOptions{})
+		return cluster.Made(err)
+	})
+	if err != nil {
+		return nil, false, fmt.Errorf("creating a placeholder pod in the namespace %s: %w", cluster.Namespace, err)
+	}
+	c.held[key] = reservation{pod, time.Now()}
+	return pod, false, nil
+}
+
+func usable(node *corev1.Node, pod *corev1.Pod) bool {
+	return node != nil && !node.Spec.Unschedulable && node.DeletionTimestamp == nil && !cluster.HasTaint(node, karpv1.DisruptedTaintKey) &&
+		pod.DeletionTimestamp == nil && !workload.IsFinished(pod)
+}
+
+// Release frees the room of the needs, for their replacements to take.
+func (c *Reserver) Release(ctx context.Context, needs ...Need) error {
+	for _, need := range needs {
+		if err := c.drop(ctx, string(need.Pod.UID)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close removes every placeholder that is still held.
+func (c *Reserver) Close(ctx context.Context) error {
+	for key := range c.held {
+		if err := c.drop(ctx, key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Reserver) drop(ctx context.Context, key string) error {
+	held, found := c.held[key]
+	if !found {
+		return nil
+	}
+	err := c.run.Cluster.Write(ctx, func(ctx context.Context) error {
+		return cluster.Gone(c.run.Cluster.Kube.CoreV1().Pods(cluster.Namespace).Delete(ctx, held.pod.Name, atOnce()))
+	})
+	if err != nil {
+		return fmt.Errorf("deleting the placeholder pod %s: %w", held.pod.Name, err)
+	}
+	delete(c.held, key)
+	return nil
+}
+
+// Clear removes the placeholders that a run left when it stopped.
+func Clear(ctx context.Context, c *cluster.Cluster) error {
+	api := c.Kube.CoreV1().Pods(cluster.Namespace)
+	left, err := cluster.Fetch(ctx, func(ctx context.Context) (*corev1.PodList, error) {
+		return api.List(ctx, metav1.ListOptions{LabelSelector: cluster.PlaceholderLabel})
+	})
+	if err != nil {
+		return fmt.Errorf("listing placeholder pods: %w", err)
+	}
+	for _, pod := range left.Items {
+		if err := c.Write(ctx, func(ctx context.Context) error { return cluster.Gone(api.Delete(ctx, pod.Name, atOnce())) }); err != nil {
+			return fmt.Errorf("deleting the placeholder pod %s: %w", pod.Name, err)
+		}
+	}
+	return nil
+}
+
+func atOnce() metav1.DeleteOptions { return metav1.DeleteOptions{GracePeriodSeconds: ptr.To[int64](0)} }
+
+// idlePod returns a pod that does nothing, and passes the restricted Pod Security Standard.
+func (c *Reserver) idlePod(label string) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: cluster.Namespace,
+			Labels:    map[string]string{plan.ManagedByLabel: plan.ManagedBy, cluster.PlaceholderLabel: label},
+		},
+		Spec: corev1.PodSpec{
+			AutomountServiceAccountToken:  ptr.To(false),
+			EnableServiceLinks:            ptr.To(false),
+			TerminationGracePeriodSeconds: ptr.To[int64](0),
+			SecurityContext: &corev1.PodSecurityContext{
+				RunAsNonRoot: ptr.To(true), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			},
+			Containers: []corev1.Container{{
+				Name: "pause", Image: c.run.Plan.Settings.Pace.PlaceholderImage,
+				SecurityContext: &corev1.SecurityContext{
+					AllowPrivilegeEscalation: ptr.To(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+				},
+			}},
+		},
+	}
+}
+
+// ShortHash makes a label value or a name part out of any text.
+func ShortHash(parts ...string) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(parts, "\x00"))))[:16]
+}

@@ -1,0 +1,43 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/klog/v2"
+)
+
+// Tolerates reports whether the pod may be scheduled in spite of the taints.
+func Tolerates(spec *corev1.PodSpec, taints ...corev1.Taint) bool {
+	_, refused := corev1helpers.FindMatchingUntoleratedTaint(klog.Background(), taints, spec.Tolerations, func(t *corev1.Taint) bool {
+		return t.Effect != corev1.TaintEffectPreferNoSchedule
+	}, true)
+	return !refused
+}
+
+// Selects reports whether the pod's selector and required node affinity match the node.
+func Selects(spec *corev1.PodSpec, node *corev1.Node) bool {
+	matched, err := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: corev1.PodSpec{NodeSelector: spec.NodeSelector, Affinity: spec.Affinity}}).Match(node)
+	return err == nil && matched
+}
+
+// Trouble says in a few words why a pod is not ready.
+func Trouble(pod *corev1.Pod) string {
+	if pod.DeletionTimestamp != nil {
+		return "is shutting down"
+	}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+			return "is Pending (" + cmp.Or(condition.Message, condition.Reason) + ")"
+		}
+	}
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if waiting := status.State.Waiting; waiting != nil && waiting.Reason != "" {
+			return "is not ready (" + waiting.Reason + ")"
+		}
+	}
+	return "is not ready"
+}

@@ -1,0 +1,55 @@
+package drain
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan/config"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// Holdups returns what keeps the nodes from being drained until the config consents.
+// The Eviction API knows nothing of these protections, so they are checked here.
+func Holdups(r *run.Run, view *cluster.View, nodes ...*corev1.Node) []run.Obstacle {
+	var obstacles []run.Obstacle
+	for _, node := range nodes {
+		subject := "Node/" + node.Name
+		for _, annotation := range []string{workload.ScaleDownDisabled, karpv1.DoNotDisruptAnnotationKey} {
+			if node.Annotations[annotation] == "true" && !cluster.IsHeld(node) && !config.Allows(r.Plan.Settings.Consent, config.DrainDisabledNode, subject) {
+				obstacles = append(obstacles, run.Obstacle{
+					What: fmt.Sprintf("node %s is annotated %s", node.Name, annotation),
+					Fix:  "remove the annotation, or " + run.ConsentFix(config.DrainDisabledNode, subject),
+				})
+			}
+		}
+		for _, pod := range view.Tenants(node.Name) {
+			if obstacle, held := holdup(r, view.Workloads.Of(pod), pod); held {
+				obstacles = append(obstacles, obstacle)
+			}
+		}
+	}
+	return obstacles
+}
+
+func holdup(r *run.Run, w *workload.Workload, pod *corev1.Pod) (run.Obstacle, bool) {
+	move := w.DrainMove()
+	harm, needed := move.Harm()
+	if !needed || move == workload.Wait || pod.DeletionTimestamp != nil || r.Allows(harm, w.Ref) {
+		return run.Obstacle{}, false
+	}
+	consent := run.ConsentFix(harm, w.Ref.String())
+	if move == workload.Remove {
+		return run.Obstacle{
+			What: fmt.Sprintf("pod %s on node %s has no controller, so nothing would replace it", cluster.PodName(pod), pod.Spec.NodeName),
+			Fix:  "delete or move it yourself, or " + consent,
+		}, true
+	}
+	return run.Obstacle{
+		What: fmt.Sprintf("pod %s on node %s is the only replica of %s, and cannot be replaced before it stops", cluster.PodName(pod), pod.Spec.NodeName, w.Ref),
+		Fix:  "add a replica, or " + consent,
+	}, true
+}

@@ -1,0 +1,154 @@
+// Package evict moves single pods: room first, and only as far as their workload's health allows.
+package evict
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan/config"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// retryAfter spaces the tries at a pod whose eviction was refused.
+const retryAfter = 2 * time.Second
+
+// Evictor remembers its evictions, since a view may not show them yet.
+type Evictor struct {
+	run     *run.Run
+	room    *capacity.Reserver
+	evicted map[types.UID]bool
+	refused map[types.UID]refusal
+	// spent counts evictions against each version of a PDB.
+	spent map[string]int32
+}
+
+type refusal struct {
+	at  time.Time
+	err error
+}
+
+// New returns an Evictor that reserves through room.
+func New(r *run.Run, room *capacity.Reserver) *Evictor {
+	return &Evictor{run: r, room: room, evicted: map[types.UID]bool{}, refused: map[types.UID]refusal{}, spent: map[string]int32{}}
+}
+
+// Evicted reports whether the pod has been told to go.
+func (e *Evictor) Evicted(pod *corev1.Pod) bool {
+	return e.evicted[pod.UID] || pod.DeletionTimestamp != nil
+}
+
+// Ready counts the workload's ready pods, less those that have been, or may just have been, evicted.
+func (e *Evictor) Ready(w *workload.Workload) int32 {
+	return int32(lo.CountBy(w.Pods, func(pod *corev1.Pod) bool {
+		return workload.IsReady(pod) && !e.evicted[pod.UID] && time.Since(e.refused[pod.UID].at) >= retryAfter
+	}))
+}
+
+// Try evicts the pod if that is safe now, and otherwise says what is in the way.
+// A workload with no PDB must have whole pods ready.
+func (e *Evictor) Try(ctx context.Context, view *cluster.View, need capacity.Need, whole int32) ([]run.Obstacle, error) {
+	pod := need.Pod
+	if need.Workload.DrainMove() != workload.Remove {
+		if obstacles, err := e.room.Reserve(ctx, view, need); err != nil || len(obstacles) > 0 {
+			return obstacles, err
+		}
+	}
+	pdbs := cluster.PDBsOf(need.Workload, pod)
+	if obstacle, held := e.held(need.Workload, pod, pdbs, whole); held {
+		return []run.Obstacle{obstacle}, nil
+	}
+	if err := e.room.Release(ctx, need); err != nil {
+		return nil, err
+	}
+	switch err := e.run.Cluster.Evict(ctx, pod); {
+	case errors.Is(err, cluster.ErrNotNow):
+		e.refused[pod.UID] = refusal{time.Now(), err}
+		return []run.Obstacle{e.refusedObstacle(pod)}, nil
+	case err != nil:
+		return nil, err
+	}
+	e.evicted[pod.UID] = true
+	for _, pdb := range pdbs {
+		e.spent[versionOf(pdb)]++
+	}
+	return []run.Obstacle{ShuttingDown(view, pod)}, nil
+}
+
+func versionOf(pdb *policyv1.PodDisruptionBudget) string {
+	return pdb.Namespace + "/" + pdb.Name + "@" + pdb.ResourceVersion
+}
+
+func (e *Evictor) held(w *workload.Workload, pod *corev1.Pod, pdbs []*policyv1.PodDisruptionBudget, whole int32) (run.Obstacle, bool) {
+	replicated, ready := w.DrainMove() == workload.Evict, e.Ready(w)
+	switch {
+	case time.Since(e.refused[pod.UID].at) < retryAfter:
+		return e.refusedObstacle(pod), true
+	case len(pdbs) > 1:
+		return run.Obstacle{
+			What: fmt.Sprintf("pod %s matches both PDB %s and PDB %s, so Kubernetes refuses to evict it", cluster.PodName(pod), pdbs[0].Name, pdbs[1].Name),
+			Fix:  "delete one of the PDBs, or narrow its selector",
+		}, true
+	case !workload.IsReady(pod):
+		// It serves nobody. Whether its PDB minds is for the API server to say.
+		return run.Obstacle{}, false
+	case len(pdbs) == 1 && pdbs[0].Status.DisruptionsAllowed <= e.spent[versionOf(pdbs[0])]:
+		return heldByPDB(w, pod, pdbs[0]), true
+	case replicated && len(pdbs) == 0 && ready < whole:
+		obstacle := run.Unhealthy(w, ready, whole)
+		obstacle.Fix, obstacle.Weight = obstacle.Fix+", or give it a PDB that says how many pods it needs", 1
+		return obstacle, true
+	case replicated && ready < 2 && w.Replicas > 1 && !e.run.Allows(config.Downtime, w.Ref):
+		obstacle := run.Unhealthy(w, ready, w.Replicas)
+		obstacle.Fix, obstacle.Weight = "mend the workload, since this is its last ready pod, or "+run.ConsentFix(config.Downtime, w.Ref.String()), 1
+		return obstacle, true
+	}
+	return run.Obstacle{}, false
+}
+
+func heldByPDB(w *workload.Workload, pod *corev1.Pod, pdb *policyv1.PodDisruptionBudget) run.Obstacle {
+	obstacle := run.Obstacle{
+		What: fmt.Sprintf("pod %s cannot be evicted: PDB %s/%s allows no disruption now (%d pods healthy, %d required)",
+			cluster.PodName(pod), pdb.Namespace, pdb.Name, pdb.Status.CurrentHealthy, pdb.Status.DesiredHealthy),
+		Fix: "mend the pods that are not ready",
+	}
+	if pdb.Status.CurrentHealthy >= pdb.Status.ExpectedPods {
+		obstacle.Fix = "loosen the PDB or add a replica, so that it allows one disruption"
+	}
+	run.Blame(&obstacle, w)
+	return obstacle
+}
+
+func (e *Evictor) refusedObstacle(pod *corev1.Pod) run.Obstacle {
+	return run.Obstacle{
+		What: fmt.Sprintf("pod %s: %v", cluster.PodName(pod), e.refused[pod.UID].err),
+		Fix:  "mend the workload or loosen its PDB; with unhealthyPodEvictionPolicy: AlwaysAllow, a PDB lets pods that are not ready go",
+	}
+}
+
+// ShuttingDown is the obstacle of a pod that is using its grace period.
+func ShuttingDown(view *cluster.View, pod *corev1.Pod) run.Obstacle {
+	obstacle := run.Obstacle{What: "pod " + cluster.PodName(pod) + " is shutting down"}
+	if pod.DeletionTimestamp == nil {
+		return obstacle
+	}
+	obstacle.Until = pod.DeletionTimestamp.Time
+	if time.Until(obstacle.Until) > time.Minute {
+		obstacle.What += ", and may take until " + obstacle.Until.Local().Format(time.DateTime)
+	}
+	if node := view.Node(pod.Spec.NodeName); node != nil && !cluster.IsReady(node) {
+		obstacle.Fix = "its node " + node.Name + " is not ready and cannot confirm that; terminate the instance"
+	} else if len(pod.Finalizers) > 0 {
+		obstacle.Fix = "see why its finalizer " + pod.Finalizers[0] + " is not removed"
+	}
+	return obstacle
+}

@@ -1,0 +1,114 @@
+package groups
+
+import (
+	"context"
+	"errors"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+)
+
+// ErrBusy means that a change should be tried again, after reading the group afresh.
+var ErrBusy = errors.New("AWS is busy with the group")
+
+// Resize sets those of the group's sizes that are not nil. A managed group's
+// minimum changes a while later. Its desired size alone is set on its ASG, as
+// Cluster Autoscaler does, because a late update could undo a scale-up.
+func (a *API) Resize(ctx context.Context, group State, minimum, desired *int32) error {
+	if group.Managed && minimum != nil {
+		return a.update(ctx, group, &eks.UpdateNodegroupConfigInput{
+			ScalingConfig: &ekstypes.NodegroupScalingConfig{MinSize: minimum, DesiredSize: desired},
+		})
+	}
+	return a.write(ctx, "autoscaling:UpdateAutoScalingGroup", group, func() error {
+		_, err := a.asg.UpdateAutoScalingGroup(ctx, &autoscaling.UpdateAutoScalingGroupInput{
+			AutoScalingGroupName: &group.ASG, MinSize: minimum, DesiredCapacity: desired,
+		})
+		return err
+	})
+}
+
+// SetStandby adds or removes a managed group's standby taint.
+func (a *API) SetStandby(ctx context.Context, group State, standby bool) error {
+	taints := []ekstypes.Taint{{Key: aws.String(nodegroup.StandbyTaintKey), Value: aws.String("true"), Effect: ekstypes.TaintEffectNoSchedule}}
+	change := &ekstypes.UpdateTaintsPayload{RemoveTaints: taints}
+	if standby {
+		change = &ekstypes.UpdateTaintsPayload{AddOrUpdateTaints: taints}
+	}
+	return a.update(ctx, group, &eks.UpdateNodegroupConfigInput{Taints: change})
+}
+
+func (a *API) update(ctx context.Context, group State, input *eks.UpdateNodegroupConfigInput) error {
+	input.ClusterName, input.NodegroupName = &a.cluster, &group.Name
+	return a.write(ctx, "eks:UpdateNodegroupConfig", group, func() error {
+		_, err := a.eks.UpdateNodegroupConfig(ctx, input)
+		return err
+	})
+}
+
+// Suspend stops Auto Scaling processes.
+func (a *API) Suspend(ctx context.Context, group State, processes []string) error {
+	return a.write(ctx, "autoscaling:SuspendProcesses", group, func() error {
+		_, err := a.asg.SuspendProcesses(ctx, &autoscaling.SuspendProcessesInput{AutoScalingGroupName: &group.ASG, ScalingProcesses: processes})
+		return err
+	})
+}
+
+// Resume restarts Auto Scaling processes.
+func (a *API) Resume(ctx context.Context, group State, processes []string) error {
+	return a.write(ctx, "autoscaling:ResumeProcesses", group, func() error {
+		_, err := a.asg.ResumeProcesses(ctx, &autoscaling.ResumeProcessesInput{AutoScalingGroupName: &group.ASG, ScalingProcesses: processes})
+		return err
+	})
+}
+
+// Terminate ends one instance, and lowers the group's desired size with it.
+func (a *API) Terminate(ctx context.Context, group State, instance string) error {
+	return a.write(ctx, "autoscaling:TerminateInstanceInAutoScalingGroup", group, func() error {
+		// Repeated blindly after a lost reply, the call could lower the size twice and take a busy node.
+		once := func(o *autoscaling.Options) { o.Retryer = aws.NopRetryer{}; o.RetryMaxAttempts = 0 }
+		_, err := a.asg.TerminateInstanceInAutoScalingGroup(ctx, &autoscaling.TerminateInstanceInAutoScalingGroupInput{
+			InstanceId: &instance, ShouldDecrementDesiredCapacity: aws.Bool(true),
+		}, once)
+		return err
+	})
+}
+
+// Delete deletes the group with whatever instances it has.
+func (a *API) Delete(ctx context.Context, group State) error {
+	if group.Managed {
+		return a.write(ctx, "eks:DeleteNodegroup", group, func() error {
+			_, err := a.eks.DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: &a.cluster, NodegroupName: &group.Name})
+			return err
+		})
+	}
+	return a.write(ctx, "autoscaling:DeleteAutoScalingGroup", group, func() error {
+		_, err := a.asg.DeleteAutoScalingGroup(ctx, &autoscaling.DeleteAutoScalingGroupInput{AutoScalingGroupName: &group.ASG, ForceDelete: aws.Bool(true)})
+		return err
+	})
+}
+
+func (a *API) write(ctx context.Context, action string, group State, call func() error) error {
+	if err := a.Fence(ctx); err != nil {
+		return err
+	}
+	err := call()
+	if Passing(err) {
+		return errors.Join(ErrBusy, Explain(err, action, group.Name))
+	}
+	return Explain(err, action, group.Name)
+}
+
+// Passing reports whether a failed call may succeed later.
+func Passing(err error) bool {
+	switch code(err) {
+	case "ResourceInUseException", "ResourceInUse", "ScalingActivityInProgress", "ResourceContention":
+		return true
+	}
+	return err != nil && retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err) == aws.TrueTernary
+}

@@ -1,0 +1,262 @@
+// Package objects creates and updates the objects of a plan. Each remembers the
+// form last applied to it, so an update changes only what the plan changes and
+// leaves alone what others have.
+package objects
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+)
+
+// AppliedAnnotation holds the form that was last applied.
+const AppliedAnnotation = "karpenter-migrate/applied"
+
+// Resource returns the API resource of the object.
+func Resource(object plan.Object) schema.GroupVersionResource {
+	switch {
+	case object.NodePool != nil:
+		return cluster.NodePools
+	case object.NodeClass != nil:
+		return cluster.NodeClasses
+	}
+	return cluster.PDBs
+}
+
+func api(c *cluster.Cluster, object plan.Object) dynamic.ResourceInterface {
+	_, meta := object.Meta()
+	return c.Dynamic.Resource(Resource(object)).Namespace(meta.GetNamespace())
+}
+
+// Get returns the object of that kind and name as the cluster has it, or nil.
+func Get(ctx context.Context, c *cluster.Cluster, object plan.Object) (*unstructured.Unstructured, error) {
+	_, meta := object.Meta()
+	live, err := cluster.Fetch(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		return api(c, object).Get(ctx, meta.GetName(), metav1.GetOptions{})
+	})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", object, err)
+	}
+	return live, nil
+}
+
+// Apply brings the object to the wanted form, and reports whether that took a change.
+func Apply(ctx context.Context, c *cluster.Cluster, wanted plan.Object) (changed bool, err error) {
+	err = c.Write(ctx, func(ctx context.Context) error {
+		result, err := send(ctx, c, wanted, nil)
+		changed = changed || result != nil
+		return err
+	})
+	if err != nil {
+		return false, fmt.Errorf("applying %s: %w", wanted, err)
+	}
+	return changed, nil
+}
+
+// Try returns what the API server would make of Apply, and stores nothing. It is nil for no change.
+func Try(ctx context.Context, c *cluster.Cluster, wanted plan.Object) (*unstructured.Unstructured, error) {
+	return cluster.Fetch(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		return send(ctx, c, wanted, []string{metav1.DryRunAll})
+	})
+}
+
+func send(ctx context.Context, c *cluster.Cluster, wanted plan.Object, dryRun []string) (*unstructured.Unstructured, error) {
+	_, meta := wanted.Meta()
+	live, err := api(c, wanted).Get(ctx, meta.GetName(), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		manifest, err := Merge(nil, wanted)
+		if err != nil {
+			return nil, err
+		}
+		return api(c, wanted).Create(ctx, manifest, metav1.CreateOptions{DryRun: dryRun, FieldManager: plan.ManagedBy, FieldValidation: metav1.FieldValidationStrict})
+	}
+	if err != nil {
+		return nil, err
+	}
+	if live.GetDeletionTimestamp() != nil {
+		return nil, fmt.Errorf("it is being deleted; wait until it is gone")
+	}
+	patch, err := patchFor(live, wanted)
+	if err != nil || patch == nil {
+		return nil, err
+	}
+	return api(c, wanted).Patch(ctx, meta.GetName(), types.MergePatchType, patch,
+		metav1.PatchOptions{DryRun: dryRun, FieldManager: plan.ManagedBy, FieldValidation: metav1.FieldValidationStrict})
+}
+
+// Merge returns what Apply would make of live, which may be nil, with no API server.
+func Merge(live *unstructured.Unstructured, wanted plan.Object) (*unstructured.Unstructured, error) {
+	if live == nil {
+		form, err := json.Marshal(wanted)
+		if err != nil {
+			return nil, err
+		}
+		return remembering(wanted, form)
+	}
+	patch, err := patchFor(live, wanted)
+	if err != nil || patch == nil {
+		return live, err
+	}
+	text, err := live.MarshalJSON()
+	if err == nil {
+		text, err = jsonpatch.MergePatch(text, patch)
+	}
+	if err != nil {
+		return nil, err
+	}
+	merged := &unstructured.Unstructured{}
+	return merged, merged.UnmarshalJSON(text)
+}
+
+func remembering(object plan.Object, form []byte) (*unstructured.Unstructured, error) {
+	manifest, err := object.Manifest()
+	if err != nil {
+		return nil, err
+	}
+	return manifest, unstructured.SetNestedField(manifest.Object, string(form), "metadata", "annotations", AppliedAnnotation)
+}
+
+// patchFor returns the merge patch from the form last applied to the wanted one, or nil if they are the same.
+func patchFor(live *unstructured.Unstructured, wanted plan.Object) ([]byte, error) {
+	if !cluster.IsOurs(live) {
+		return nil, fmt.Errorf("it exists, and no plan made it; rename or delete it, or plan again so that another name is chosen")
+	}
+	form, err := json.Marshal(wanted)
+	if err != nil || live.GetAnnotations()[AppliedAnnotation] == string(form) {
+		return nil, err
+	}
+	current, err := Typed(live)
+	if err != nil {
+		return nil, err
+	}
+	last, remembered := lastApplied(live)
+	if !remembered {
+		// It came from `manifests` by another road, and is taken as it is.
+		last = specOf(current)
+	}
+	if wanted.NodePool != nil {
+		last, wanted = withForeignTaints(current.NodePool, last.NodePool, wanted.NodePool)
+	}
+	return between(last, wanted, form)
+}
+
+func between(from, to plan.Object, form []byte) ([]byte, error) {
+	before, err := json.Marshal(from)
+	if err != nil {
+		return nil, err
+	}
+	manifest, err := remembering(to, form)
+	if err != nil {
+		return nil, err
+	}
+	after, err := manifest.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	return jsonpatch.CreateMergePatch(before, after)
+}
+
+// withForeignTaints adds others' taints to both forms, because a merge patch replaces a list whole.
+func withForeignTaints(live, last, wanted *karpv1.NodePool) (plan.Object, plan.Object) {
+	last, wanted = last.DeepCopy(), wanted.DeepCopy()
+	ours := slices.Concat(last.Spec.Template.Spec.Taints, wanted.Spec.Template.Spec.Taints)
+	for _, taint := range live.Spec.Template.Spec.Taints {
+		if !slices.ContainsFunc(ours, func(t corev1.Taint) bool { return t.MatchTaint(&taint) }) {
+			last.Spec.Template.Spec.Taints = append(last.Spec.Template.Spec.Taints, taint)
+			wanted.Spec.Template.Spec.Taints = append(wanted.Spec.Template.Spec.Taints, taint)
+		}
+	}
+	return plan.Object{NodePool: last}, plan.Object{NodePool: wanted}
+}
+
+// Typed converts an object from the dynamic client.
+func Typed(live *unstructured.Unstructured) (plan.Object, error) {
+	var object plan.Object
+	text, err := live.MarshalJSON()
+	if err != nil {
+		return object, err
+	}
+	err = json.Unmarshal(text, &object)
+	return object, err
+}
+
+func lastApplied(live *unstructured.Unstructured) (plan.Object, bool) {
+	var last plan.Object
+	err := json.Unmarshal([]byte(live.GetAnnotations()[AppliedAnnotation]), &last)
+	kind, _ := last.Meta()
+	return last, err == nil && kind.Kind == live.GetKind()
+}
+
+// specOf strips from the object all metadata but its name.
+func specOf(object plan.Object) plan.Object {
+	_, meta := object.Meta()
+	name := metav1.ObjectMeta{Name: meta.GetName(), Namespace: meta.GetNamespace()}
+	switch {
+	case object.NodePool != nil:
+		object.NodePool.ObjectMeta = name
+	case object.NodeClass != nil:
+		object.NodeClass.ObjectMeta = name
+	default:
+		object.PDB.ObjectMeta = name
+	}
+	return object
+}
+
+// AmendPool changes one of our pools, whatever others have set. The change counts
+// as applied, so that applying a form of the plan later takes it back.
+func AmendPool(ctx context.Context, c *cluster.Cluster, name string, change func(*karpv1.NodePool)) error {
+	pools := c.Dynamic.Resource(cluster.NodePools)
+	err := c.Write(ctx, func(ctx context.Context) error {
+		live, err := pools.Get(ctx, name, metav1.GetOptions{})
+		if err != nil || !cluster.IsOurs(live) {
+			return cluster.Gone(err)
+		}
+		current, err := Typed(live)
+		if err != nil {
+			return err
+		}
+		current = specOf(current)
+		amended := plan.Object{NodePool: current.NodePool.DeepCopy()}
+		change(amended.NodePool)
+		if equality.Semantic.DeepEqual(current.NodePool.Spec, amended.NodePool.Spec) {
+			return nil
+		}
+		last, remembered := lastApplied(live)
+		if remembered {
+			change(last.NodePool)
+		} else {
+			last = amended
+		}
+		form, err := json.Marshal(last)
+		if err != nil {
+			return err
+		}
+		patch, err := between(current, amended, form)
+		if err == nil {
+			_, err = pools.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: plan.ManagedBy})
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("changing NodePool %s: %w", name, err)
+	}
+	return nil
+}

@@ -1,0 +1,69 @@
+package preflight
+
+import (
+	"context"
+	"errors"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/step"
+)
+
+func (c *checker) blockers(context.Context) ([]Check, error) {
+	var faults []Check
+	later := 0
+	for _, f := range c.Plan.Findings {
+		switch {
+		case !f.Blocks():
+		case c.from(f.Phase) == Fail:
+			faults = append(faults, found(Fail, f.Fix, "%s: %s (%s)", f.Subject, f.Message, f.Code))
+		default:
+			later++
+		}
+	}
+	if later > 0 {
+		faults = append(faults, found(Warn, "`karpenter-migrate show` lists them", "%s will stop a later phase", run.Count(later, "blocker")))
+	}
+	return orPassed(faults, "the plan has no blocker"), nil
+}
+
+// earlierPhases finds changes of finished phases that have been taken back.
+func (c *checker) earlierPhases(context.Context) ([]Check, error) {
+	var faults []Check
+	for _, guard := range c.Guards {
+		err := guard(c.view)
+		if blocked, ok := errors.AsType[*run.Blocked](err); ok {
+			faults = append(faults, asChecks(Fail, blocked.Obstacles)...)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return orPassed(faults, "what they changed still holds"), nil
+}
+
+// consent looks for what the cluster now holds that a step may not touch.
+func (c *checker) consent(ctx context.Context) ([]Check, error) {
+	var faults []Check
+	for _, s := range c.phase.Steps {
+		kind, err := step.Of(s)
+		if err != nil {
+			return nil, err
+		}
+		if kind.Holdups == nil {
+			continue
+		}
+		obstacles, err := kind.Holdups(ctx, c.Run, c.view, s)
+		if err != nil {
+			return nil, err
+		}
+		faults = append(faults, asChecks(Fail, obstacles)...)
+	}
+	return orPassed(faults, "nothing in %s needs consent that it lacks", c.phase.Name), nil
+}
+
+func asChecks(result Result, obstacles []run.Obstacle) []Check {
+	answers := make([]Check, len(obstacles))
+	for i, obstacle := range obstacles {
+		answers[i] = Check{Result: result, Message: obstacle.What, Fix: obstacle.Fix}
+	}
+	return answers
+}

@@ -1,0 +1,161 @@
+package preflight
+
+import (
+	"context"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/aws/aws-sdk-go-v2/service/iam"
+	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"github.com/samber/lo"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+)
+
+const seePermissions = "grant them; docs/permissions.md has the least that is needed"
+
+// access is verbs on one resource: in the namespace, or everywhere if it is empty.
+type access struct {
+	group, resource, namespace string
+	verbs                      []string
+}
+
+// writes are those of every phase and of rollback: nobody should set out without the way back.
+var writes = []access{
+	{"", "nodes", "", []string{"patch"}},
+	{"", "pods/eviction", "", []string{"create"}},
+	{"apps", "deployments", "", []string{"patch"}},
+	{"apps", "statefulsets", "", []string{"patch"}},
+	{"apps", "daemonsets", "", []string{"patch"}},
+	{"batch", "cronjobs", "", []string{"patch"}},
+	{"policy", "poddisruptionbudgets", "", []string{"create", "patch", "delete"}},
+	{"karpenter.sh", "nodepools", "", []string{"create", "patch", "delete"}},
+	{"karpenter.sh", "nodeclaims", "", []string{"list", "delete"}},
+	{"karpenter.k8s.aws", "ec2nodeclasses", "", []string{"create", "patch", "delete"}},
+	{"", "pods", cluster.Namespace, []string{"create", "delete"}},
+	{"", "configmaps", cluster.Namespace, []string{"create", "update"}},
+	{"coordination.k8s.io", "leases", cluster.Namespace, []string{"create", "update"}},
+}
+
+func (c *checker) kubernetesPermissions(ctx context.Context) ([]Check, error) {
+	needed := writes
+	if ca := c.Plan.Autoscaler; c.phase.Name == plan.Retire && ca != nil && len(ca.NarrowTo) == 0 {
+		needed = append(slices.Clip(needed), access{"apps", "deployments", ca.Deployment.Namespace, []string{"delete"}})
+	}
+	var denied []string
+	for _, a := range needed {
+		for _, verb := range a.verbs {
+			resource, subresource, _ := strings.Cut(a.resource, "/")
+			asked := &authorizationv1.ResourceAttributes{Namespace: a.namespace, Verb: verb, Group: a.group, Resource: resource, Subresource: subresource}
+			if verb == "delete" && resource == "deployments" {
+				asked.Name = c.Plan.Autoscaler.Deployment.Name
+			}
+			review, err := cluster.Fetch(ctx, func(ctx context.Context) (*authorizationv1.SelfSubjectAccessReview, error) {
+				return c.Cluster.Kube.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+					Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: asked},
+				}, metav1.CreateOptions{})
+			})
+			if err != nil {
+				return []Check{found(Unknown, "", "the API server would not say what you may do: %v", err)}, nil
+			}
+			if !review.Status.Allowed {
+				denied = append(denied, verb+" "+a.resource+lo.Ternary(a.namespace == "", "", " in "+a.namespace))
+			}
+		}
+	}
+	if len(denied) > 0 {
+		return []Check{found(Fail, seePermissions, "you may not %s", strings.Join(denied, ", "))}, nil
+	}
+	return passed("you may make every write of the migration and its rollback"), nil
+}
+
+// awsWrites returns the actions of a drain and its rollback, or of retire, with the ARNs that they act on.
+func (c *checker) awsWrites() map[string][]string {
+	needed := map[string][]string{}
+	add := func(resource *string, actions ...string) {
+		for _, action := range actions {
+			needed[action] = append(needed[action], aws.ToString(resource))
+		}
+	}
+	retiring := c.phase.Name == plan.Retire
+	groupOfASG := map[string]string{}
+	for _, managed := range c.scan.AWS.Nodegroups {
+		if group, err := c.Group(aws.ToString(managed.NodegroupName)); err == nil && len(group.Pools) > 0 && managed.Resources != nil {
+			if !retiring || group.Role == plan.Migrated && group.Owner == "" {
+				add(managed.NodegroupArn, lo.Ternary(retiring, "eks:DeleteNodegroup", "eks:UpdateNodegroupConfig"))
+			}
+			for _, asg := range managed.Resources.AutoScalingGroups {
+				groupOfASG[aws.ToString(asg.Name)] = group.Name
+			}
+		}
+	}
+	for _, asg := range c.scan.AWS.AutoScalingGroups {
+		name := aws.ToString(asg.AutoScalingGroupName)
+		switch group, err := c.Group(lo.ValueOr(groupOfASG, name, name)); {
+		case err != nil || len(group.Pools) == 0:
+		case !retiring:
+			add(asg.AutoScalingGroupARN, "autoscaling:SuspendProcesses", "autoscaling:ResumeProcesses",
+				"autoscaling:UpdateAutoScalingGroup", "autoscaling:TerminateInstanceInAutoScalingGroup")
+		case !group.Managed && group.Role == plan.Migrated && group.Owner == "":
+			add(asg.AutoScalingGroupARN, "autoscaling:DeleteAutoScalingGroup")
+		}
+	}
+	return needed
+}
+
+func (c *checker) awsPermissions(ctx context.Context) ([]Check, error) {
+	unknown := func(err error) ([]Check, error) {
+		return []Check{found(Unknown, "allow iam:SimulatePrincipalPolicy to have them checked", "IAM would not say what you may do: %v", err)}, nil
+	}
+	caller, err := sts.NewFromConfig(c.aws).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
+	if err != nil {
+		return unknown(err)
+	}
+	needed := c.awsWrites()
+	var denied, undecided []string
+	for _, action := range slices.Sorted(maps.Keys(needed)) {
+		pages := iam.NewSimulatePrincipalPolicyPaginator(iam.NewFromConfig(c.aws), &iam.SimulatePrincipalPolicyInput{
+			PolicySourceArn: aws.String(principalOf(aws.ToString(caller.Arn))), ActionNames: []string{action}, ResourceArns: needed[action],
+		})
+		for pages.HasMorePages() {
+			page, err := pages.NextPage(ctx)
+			if err != nil {
+				return unknown(err)
+			}
+			for _, result := range page.EvaluationResults {
+				switch {
+				case result.EvalDecision == iamtypes.PolicyEvaluationDecisionTypeAllowed:
+				case len(result.MissingContextValues) > 0:
+					undecided = append(undecided, action)
+				default:
+					denied = append(denied, action)
+				}
+			}
+		}
+	}
+	switch {
+	case len(denied) > 0:
+		return []Check{found(c.from(plan.Cutover), seePermissions, "IAM denies you %s on the groups", strings.Join(lo.Uniq(denied), ", "))}, nil
+	case len(undecided) > 0:
+		return []Check{found(Unknown, "", "%s depend on conditions that IAM cannot simulate", strings.Join(lo.Uniq(undecided), ", "))}, nil
+	}
+	return passed("IAM allows the writes to the groups"), nil
+}
+
+// principalOf turns the ARN of an assumed role into that of the role.
+func principalOf(caller string) string {
+	parsed, err := arn.Parse(caller)
+	if err != nil || !strings.HasPrefix(parsed.Resource, "assumed-role/") {
+		return caller
+	}
+	parsed.Service, parsed.Resource = "iam", "role/"+path.Base(path.Dir(parsed.Resource))
+	return parsed.String()
+}

@@ -1,0 +1,136 @@
+// Package preflight checks, without writing, that a phase can be applied safely.
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/step"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
+)
+
+// Result is how a check came out.
+type Result string
+
+// The results. Only Fail stops a phase.
+const (
+	Pass    Result = "pass"
+	Warn    Result = "warn"
+	Unknown Result = "unknown"
+	Fail    Result = "fail"
+)
+
+// Check is one answer. A check that finds several faults gives one for each.
+type Check struct {
+	Name    string
+	Result  Result
+	Message string
+	Fix     string
+}
+
+func passed(format string, args ...any) []Check {
+	return []Check{{Result: Pass, Message: fmt.Sprintf(format, args...)}}
+}
+
+func found(result Result, fix, format string, args ...any) Check {
+	return Check{Result: result, Message: fmt.Sprintf(format, args...), Fix: fix}
+}
+
+// checker holds what the checks of one phase read.
+type checker struct {
+	*run.Run
+	aws   aws.Config
+	phase plan.Phase
+	view  *cluster.View
+	// scan is the groups as AWS has them now.
+	scan *snapshot.Snapshot
+}
+
+var checks = []struct {
+	name string
+	// A check that can err on the safe side may be ignored by name.
+	ignorable bool
+	run       func(*checker, context.Context) ([]Check, error)
+}{
+	{"blockers", false, (*checker).blockers},
+	{"staleness", false, (*checker).staleness},
+	{"earlier-phases", false, (*checker).earlierPhases},
+	{"karpenter", true, (*checker).karpenter},
+	{"interruption-queue", true, (*checker).interruptionQueue},
+	{"kubernetes-permissions", true, (*checker).kubernetesPermissions},
+	{"aws-permissions", true, (*checker).awsPermissions},
+	{"node-access", true, (*checker).nodeAccess},
+	{"clashes", false, (*checker).clashes},
+	{"quota", true, (*checker).quota},
+	{"consent", false, (*checker).consent},
+}
+
+// Ignorable returns the names of the checks whose failure an operator may overrule.
+func Ignorable() []string {
+	var names []string
+	for _, check := range checks {
+		if check.ignorable {
+			names = append(names, check.name)
+		}
+	}
+	return names
+}
+
+// Run makes every check for the phase. The identity has been checked already.
+func Run(ctx context.Context, r *run.Run, config aws.Config, phase plan.Phase, ignore []string) ([]Check, error) {
+	c := &checker{Run: r, aws: config, phase: phase}
+	var err error
+	if c.view, err = r.Cluster.View(ctx); err != nil {
+		return nil, err
+	}
+	options := snapshot.AWSOptions{Nodes: c.view.Nodes, GroupsOnly: true, ASGs: c.selfManaged()}
+	if c.scan, err = snapshot.ScanAWS(ctx, r.Plan.Cluster.Name, snapshot.NewAWSClients(config), options); err != nil {
+		return nil, err
+	}
+	var all []Check
+	for _, check := range checks {
+		answers, err := check.run(c, ctx)
+		if err != nil {
+			return nil, fmt.Errorf("checking %s: %w", check.name, err)
+		}
+		for _, answer := range answers {
+			answer.Name = check.name
+			if answer.Result == Fail && check.ignorable && slices.Contains(ignore, check.name) {
+				answer.Result, answer.Message = Warn, answer.Message+" (ignored as asked)"
+			}
+			all = append(all, answer)
+		}
+	}
+	return all, nil
+}
+
+func (c *checker) selfManaged() []string {
+	var names []string
+	for _, group := range c.Plan.Groups {
+		if !group.Managed {
+			names = append(names, group.Name)
+		}
+	}
+	return names
+}
+
+// from is Fail once the phase being checked is the named one or later, and Warn before.
+func (c *checker) from(phase string) Result {
+	if step.Rank(c.phase.Name) >= step.Rank(phase) {
+		return Fail
+	}
+	return Warn
+}
+
+func orPassed(faults []Check, format string, args ...any) []Check {
+	if len(faults) > 0 {
+		return faults
+	}
+	return passed(format, args...)
+}

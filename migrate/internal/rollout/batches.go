@@ -1,0 +1,112 @@
+package rollout
+
+import (
+	"context"
+	"time"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+)
+
+// podsPerNode turns the pace's batch of nodes into a batch of pods to roll at once.
+const podsPerNode = 20
+
+// Roll makes the changes in bounded batches, each finished and healthy before the next.
+// The journal forgets the edits that are removed.
+func Roll(ctx context.Context, r *run.Run, changes []Change) error {
+	for len(changes) > 0 {
+		view, err := r.Cluster.View(ctx)
+		if err != nil {
+			return err
+		}
+		size := batchSize(view, changes, r.Plan.Settings.Pace.BatchNodes*podsPerNode)
+		if err := rollBatch(ctx, r, view, changes[:size]); err != nil {
+			return err
+		}
+		changes = changes[size:]
+	}
+	return nil
+}
+
+func batchSize(view *cluster.View, changes []Change, podLimit int) int {
+	pods := 0
+	for i, change := range changes {
+		if w := view.Workloads.Get(change.Ref); w != nil {
+			pods += max(1, len(Needs(w, change)))
+		}
+		if pods > podLimit && i > 0 {
+			return i
+		}
+	}
+	return len(changes)
+}
+
+func rollBatch(ctx context.Context, r *run.Run, view *cluster.View, batch []Change) error {
+	if err := Record(ctx, r, view, batch...); err != nil {
+		return err
+	}
+	room := capacity.NewReserver(r)
+	roller := NewRoller(r, room)
+	err := r.Await(ctx, run.Count(len(batch), "workload"), func(view *cluster.View) ([]run.Obstacle, error) {
+		var all []run.Obstacle
+		for _, change := range batch {
+			obstacles, err := roller.Advance(ctx, view, change)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, obstacles...)
+		}
+		return all, room.GrowGroups(ctx, view)
+	})
+	if err != nil {
+		return err
+	}
+	if err := respread(ctx, r, room, batch); err != nil {
+		return err
+	}
+	if err := room.Close(ctx); err != nil {
+		return err
+	}
+	var undone []journal.Record
+	for _, change := range batch {
+		undone = append(undone, change.undone()...)
+	}
+	return r.Journal.Remove(ctx, undone...)
+}
+
+// Soak waits until each workload has been healthy, with its change, for the whole of the soak time.
+func Soak(ctx context.Context, r *run.Run, changes []Change) error {
+	soak := r.Plan.Settings.Pace.Soak.Duration
+	end := time.Now().Add(soak)
+	healthySince := map[string]time.Time{}
+	return r.Await(ctx, "the soak", func(view *cluster.View) ([]run.Obstacle, error) {
+		var obstacles []run.Obstacle
+		soaking := false
+		for _, change := range changes {
+			w := view.Workloads.Get(change.Ref)
+			since, healthy := healthySince[change.id()]
+			switch {
+			case w == nil || w.Object == nil:
+			case !change.InEffect(w.Template):
+				return nil, run.Reverted(w, "has lost its toleration or its affinity to Karpenter's nodes")
+			case healthy && time.Since(since) >= soak:
+			case w.Ready() < w.Replicas:
+				delete(healthySince, change.id())
+				obstacle := run.Unhealthy(w, w.Ready(), w.Replicas)
+				obstacle.Until = end
+				obstacles = append(obstacles, obstacle)
+			case !healthy:
+				healthySince[change.id()] = time.Now()
+				fallthrough
+			default:
+				soaking = soak > 0
+			}
+		}
+		if soaking {
+			obstacles = append(obstacles, run.Obstacle{What: "the wave has to stay healthy for " + soak.String(), Until: end.Add(soak)})
+		}
+		return obstacles, nil
+	})
+}

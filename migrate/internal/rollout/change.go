@@ -1,0 +1,133 @@
+// Package rollout changes pod templates, with room reserved for the pods that
+// the change replaces, and takes those changes out again.
+package rollout
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+var allEdits = []workload.Edit{workload.Tolerate, workload.Pin, workload.DoNotDisrupt, workload.Roll}
+
+// Change is the edits to add to one workload's template, and those to remove.
+type Change struct {
+	Ref         workload.Ref
+	Add, Remove []workload.Edit
+	// Phase is the phase whose rollback undoes what is added.
+	Phase string
+
+	// unpinned is the affinity from before Pin.
+	unpinned *corev1.Affinity
+}
+
+// undo is the journal's record of one edit.
+type undo struct {
+	// Affinity lets a Pin be undone to the letter: charts often leave an empty one.
+	Affinity *corev1.Affinity `json:"affinity,omitempty"`
+}
+
+func recordKind(edit workload.Edit) string { return "template/" + string(edit) }
+
+// InEffect reports whether the template is as the change would leave it.
+func (c Change) InEffect(template *corev1.PodTemplateSpec) bool {
+	has := func(edit workload.Edit) bool { return edit.In(template) }
+	lacks := func(edit workload.Edit) bool { return !edit.In(template) }
+	return !slices.ContainsFunc(c.Add, lacks) && !slices.ContainsFunc(c.Remove, has)
+}
+
+// Reached reports whether the pod was made from a template with the change.
+func (c Change) Reached(pod *corev1.Pod) bool {
+	return c.InEffect(&corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec})
+}
+
+// Edit makes the change in a template.
+func (c Change) Edit(template *corev1.PodTemplateSpec) {
+	for _, edit := range c.Add {
+		edit.Apply(template)
+	}
+	for _, edit := range c.Remove {
+		untouched := edit == workload.Pin && c.unpinned != nil && equality.Semantic.DeepEqual(pinned(c.unpinned), template.Spec.Affinity)
+		edit.Revert(template)
+		if untouched {
+			template.Spec.Affinity = c.unpinned.DeepCopy()
+		}
+	}
+}
+
+// EditObject makes the change in a controller.
+func (c Change) EditObject(object cluster.Object) { c.Edit(workload.TemplateOf(object)) }
+
+func pinned(affinity *corev1.Affinity) *corev1.Affinity {
+	template := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Affinity: affinity.DeepCopy()}}
+	workload.Pin.Apply(template)
+	return template.Spec.Affinity
+}
+
+// records returns the undo of the change. An edit that the template has already is
+// the user's own, but for a shift: that came from the plan's exported patches.
+func (c Change) records(template *corev1.PodTemplateSpec) ([]journal.Record, error) {
+	var records []journal.Record
+	for _, edit := range c.Add {
+		exported := workload.Tolerate.In(template) && (edit == workload.Tolerate || edit == workload.Pin)
+		if edit.In(template) && !exported {
+			continue
+		}
+		var data undo
+		if edit == workload.Pin && !edit.In(template) {
+			data.Affinity = template.Spec.Affinity
+		}
+		record, err := journal.NewRecord(recordKind(edit), c.Ref.String(), c.Phase, data)
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, record)
+	}
+	return records, nil
+}
+
+// Undoing returns the changes that take out the recorded edits that pass the test, one for each workload.
+func Undoing(j *journal.Journal, test func(ref workload.Ref, edit workload.Edit, phase string) bool) ([]Change, error) {
+	var changes []Change
+	at := map[workload.Ref]int{}
+	for _, edit := range allEdits {
+		for _, record := range j.Records(recordKind(edit)) {
+			var ref workload.Ref
+			var data undo
+			if err := ref.UnmarshalText([]byte(record.Subject)); err != nil {
+				return nil, err
+			}
+			if err := record.Decode(&data); err != nil {
+				return nil, err
+			}
+			if !test(ref, edit, record.Phase) {
+				continue
+			}
+			if _, found := at[ref]; !found {
+				at[ref] = len(changes)
+				changes = append(changes, Change{Ref: ref})
+			}
+			change := &changes[at[ref]]
+			change.Remove = append(change.Remove, edit)
+			if edit == workload.Pin {
+				change.unpinned = data.Affinity
+			}
+		}
+	}
+	slices.SortFunc(changes, func(a, b Change) int { return a.Ref.Compare(b.Ref) })
+	return changes, nil
+}
+
+// undone returns the records that the change makes needless.
+func (c Change) undone() []journal.Record {
+	records := make([]journal.Record, len(c.Remove))
+	for i, edit := range c.Remove {
+		records[i] = journal.Record{Kind: recordKind(edit), Subject: c.Ref.String()}
+	}
+	return records
+}

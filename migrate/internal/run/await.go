@@ -1,0 +1,137 @@
+package run
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+)
+
+const (
+	turnEvery = 500 * time.Millisecond
+	// A wait speaks when it gets further, but no more often than quietFor, and at least every remindEvery.
+	quietFor    = 3 * time.Second
+	remindEvery = 30 * time.Second
+	shownAtMost = 8
+)
+
+// Obstacle is one thing that a wait is waiting for.
+type Obstacle struct {
+	What string
+	// Fix says what would unblock it.
+	Fix string
+	// Weight is how much work is left in it; 0 counts as 1. A wait makes progress when the total falls.
+	Weight int
+	// Until is when it should have passed by itself; the timeout starts then.
+	Until time.Time
+	// Patience replaces the timeout, for something known to be slow.
+	Patience time.Duration
+	// Detail looks deeper for the cause. It is called only when the wait gives up.
+	Detail func(context.Context) string
+}
+
+// Blocked is the error of a run that cannot go on until its obstacles are mended.
+type Blocked struct {
+	Summary   string
+	Obstacles []Obstacle
+}
+
+func (b *Blocked) Error() string {
+	var text strings.Builder
+	text.WriteString(b.Summary + ":")
+	for i, obstacle := range b.Obstacles {
+		if i == shownAtMost {
+			fmt.Fprintf(&text, "\n  - and %d more", len(b.Obstacles)-i)
+			break
+		}
+		text.WriteString("\n  - " + obstacle.What)
+		if obstacle.Fix != "" {
+			text.WriteString("\n    To go on: " + obstacle.Fix + ".")
+		}
+	}
+	return text.String()
+}
+
+// Await calls turn until it finds no obstacle. A turn may act as well as look.
+// The wait gives up when it has made no progress for the timeout.
+func (r *Run) Await(ctx context.Context, what string, turn func(*cluster.View) ([]Obstacle, error)) error {
+	least, progressed, spoke, news := math.MaxInt, time.Now(), time.Now(), false
+	for {
+		view, err := r.Cluster.View(ctx)
+		if err != nil {
+			return err
+		}
+		for _, guard := range r.Guards {
+			if err := guard(view); err != nil {
+				return err
+			}
+		}
+		obstacles, err := turn(view)
+		if err != nil || len(obstacles) == 0 {
+			return err
+		}
+		if left := weigh(obstacles); left < least {
+			least, progressed, news = left, time.Now(), true
+		}
+		if time.Now().After(r.deadline(progressed, obstacles)) {
+			return giveUp(ctx, what, time.Since(progressed), obstacles)
+		}
+		if quiet := time.Since(spoke); news && quiet >= quietFor || quiet >= remindEvery {
+			spoke, news = time.Now(), false
+			r.Report(Waiting, "waiting for "+what+": "+headline(obstacles))
+		}
+		if err := cluster.Sleep(ctx, turnEvery); err != nil {
+			return err
+		}
+		// A view gone stale in an outage must not run down the clock, or be acted on.
+		if err := r.Cluster.Fence(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func weigh(obstacles []Obstacle) int {
+	total := 0
+	for _, obstacle := range obstacles {
+		total += max(obstacle.Weight, 1)
+	}
+	return total
+}
+
+// deadline is the latest of the obstacles', since a slow one may be what holds the others.
+func (r *Run) deadline(progressed time.Time, obstacles []Obstacle) time.Time {
+	deadline := progressed
+	for _, obstacle := range obstacles {
+		for _, end := range []time.Time{progressed.Add(max(r.Timeout, obstacle.Patience)), obstacle.Until.Add(r.Timeout)} {
+			if end.After(deadline) {
+				deadline = end
+			}
+		}
+	}
+	return deadline
+}
+
+func headline(obstacles []Obstacle) string {
+	if len(obstacles) == 1 {
+		return obstacles[0].What
+	}
+	return fmt.Sprintf("%s (and %d more)", obstacles[0].What, len(obstacles)-1)
+}
+
+func giveUp(ctx context.Context, what string, waited time.Duration, obstacles []Obstacle) error {
+	// What the operator can mend comes first.
+	slices.SortStableFunc(obstacles, func(a, b Obstacle) int { return min(len(b.Fix), 1) - min(len(a.Fix), 1) })
+	obstacles = slices.CompactFunc(obstacles, func(a, b Obstacle) bool { return a.What == b.What })
+	for i := range obstacles[:min(len(obstacles), shownAtMost)] {
+		if obstacles[i].Detail != nil {
+			if detail := obstacles[i].Detail(ctx); detail != "" {
+				obstacles[i].What += ". " + detail
+			}
+		}
+	}
+	return &Blocked{Summary: fmt.Sprintf("no progress for %s while waiting for %s", waited.Round(time.Second), what), Obstacles: obstacles}
+}

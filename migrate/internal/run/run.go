@@ -1,0 +1,73 @@
+// Package run holds what every step of one apply or rollback shares.
+package run
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/groups"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/config"
+)
+
+// Level says what kind of news an event is.
+type Level string
+
+// The levels.
+const (
+	Doing   Level = "doing"
+	Waiting Level = "waiting"
+	Warning Level = "warning"
+	// Request asks the operator for a change that the run then waits to see.
+	Request Level = "request"
+)
+
+// Run is one apply or rollback. It is not safe for concurrent use.
+type Run struct {
+	Plan    *plan.Plan
+	Cluster *cluster.Cluster
+	Groups  *groups.API
+	Journal *journal.Journal
+
+	// Phase is the phase being applied.
+	Phase string
+	// Backward is set in a rollback, when pods move to the node groups.
+	Backward bool
+	// GitOps leaves changes to owned objects to their owners.
+	GitOps bool
+	// Timeout is how long a wait may go without progress.
+	Timeout time.Duration
+	Report  func(level Level, message string)
+	// Guards stop any wait once an earlier change no longer holds.
+	Guards []func(*cluster.View) error
+
+	states  map[string]groupState
+	groupOf map[string]string
+	asked   map[string]bool
+}
+
+// Say reports what the run is doing.
+func (r *Run) Say(format string, args ...any) { r.Report(Doing, fmt.Sprintf(format, args...)) }
+
+// Warn reports something that does not stop the run.
+func (r *Run) Warn(format string, args ...any) { r.Report(Warning, fmt.Sprintf(format, args...)) }
+
+// Allows reports whether the config consents to the harm.
+func (r *Run) Allows(harm config.Harm, subject fmt.Stringer) bool {
+	return config.Allows(r.Plan.Settings.Consent, harm, subject.String())
+}
+
+// ConsentFix tells the operator how to consent to a harm.
+func ConsentFix(harm config.Harm, subject string) string {
+	return fmt.Sprintf("add `consent: [{allow: %s, subject: %q}]` to the config and plan again", harm, subject)
+}
+
+// Count writes a number with its noun: "1 node", "2 nodes".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

@@ -1,0 +1,72 @@
+// Package spread tells which workloads have ended up in fewer zones, or on fewer nodes, than they began.
+package spread
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+const recordKind = "spread"
+
+type width struct {
+	Zones int `json:"zones"`
+	Nodes int `json:"nodes"`
+}
+
+func measure(view *cluster.View, w *workload.Workload) (spread width, pods int) {
+	zones, nodes := sets.New[string](), sets.New[string]()
+	for _, pod := range w.Pods {
+		if node := view.Node(pod.Spec.NodeName); node != nil && pod.DeletionTimestamp == nil {
+			zones.Insert(node.Labels[corev1.LabelTopologyZone])
+			nodes.Insert(node.Name)
+			pods++
+		}
+	}
+	return width{zones.Len(), nodes.Len()}, pods
+}
+
+// Note records how widely each replicated workload is spread, unless that is known.
+func Note(ctx context.Context, j *journal.Journal, view *cluster.View) error {
+	var records []journal.Record
+	for _, w := range view.Workloads.All {
+		if spread, _ := measure(view, w); spread.Nodes > 1 && w.DrainMove() == workload.Evict {
+			record, err := journal.NewRecord(recordKind, w.Ref.String(), plan.Coexist, spread)
+			if err != nil {
+				return err
+			}
+			records = append(records, record)
+		}
+	}
+	return j.Add(ctx, records...)
+}
+
+// Forget drops what Note recorded.
+func Forget(ctx context.Context, j *journal.Journal) error {
+	return j.Remove(ctx, j.Records(recordKind)...)
+}
+
+// Narrowed describes each workload that is less widely spread than it was, though it has the pods for it.
+func Narrowed(j *journal.Journal, view *cluster.View) []string {
+	narrowed := []string{}
+	for _, w := range view.Workloads.All {
+		var was width
+		if record, found := j.Get(recordKind, w.Ref.String()); !found || record.Decode(&was) != nil {
+			continue
+		}
+		switch now, pods := measure(view, w); {
+		case now.Zones < min(was.Zones, pods):
+			narrowed = append(narrowed, fmt.Sprintf("%s ran in %d zones and now runs in %d", w.Ref, was.Zones, now.Zones))
+		case now.Nodes < min(was.Nodes, pods):
+			narrowed = append(narrowed, fmt.Sprintf("%s ran on %d nodes and now runs on %d", w.Ref, was.Nodes, now.Nodes))
+		}
+	}
+	return narrowed
+}

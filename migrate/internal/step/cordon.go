@@ -1,0 +1,108 @@
+package step
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/drain"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// cordonGroups is undone with drainGroups, whose record it writes.
+var cordonGroups = Kind{
+	Diff: func(_ context.Context, w *World, step plan.Step) ([]plan.Change, error) {
+		var changes []plan.Change
+		for _, name := range step.Groups {
+			leaving, _ := splitHome(w.view, w.group(name), w.members[name])
+			if open := lo.CountBy(leaving, func(node *corev1.Node) bool { return !node.Spec.Unschedulable }); open > 0 {
+				changes = append(changes, noted("cordon", run.Count(open, "node"), finding.GroupSubject(name))...)
+			}
+		}
+		return changes, nil
+	},
+	Do: func(ctx context.Context, r *run.Run, step plan.Step) error {
+		for _, name := range step.Groups {
+			if err := recordGroup(ctx, r, name); err != nil {
+				return err
+			}
+		}
+		view, err := r.Cluster.View(ctx)
+		if err == nil {
+			_, err = cordonRecorded(ctx, r, view)
+		}
+		return err
+	},
+	Holdups: func(ctx context.Context, r *run.Run, view *cluster.View, step plan.Step) ([]run.Obstacle, error) {
+		members, err := r.Members(ctx, view)
+		var obstacles []run.Obstacle
+		for _, group := range r.Plan.Groups {
+			if slices.Contains(step.Groups, group.Name) {
+				leaving, _ := splitHome(view, group, members[group.Name])
+				obstacles = append(obstacles, drain.Holdups(r, view, leaving...)...)
+			}
+		}
+		return obstacles, err
+	},
+}
+
+// cordonRecorded cordons the leaving nodes of every group that is being drained, and returns them.
+// A drain calls it on every turn, since a group may get a new node at any time.
+func cordonRecorded(ctx context.Context, r *run.Run, view *cluster.View) (map[string][]*corev1.Node, error) {
+	members, err := r.Members(ctx, view)
+	if err != nil {
+		return nil, err
+	}
+	for _, group := range r.Plan.Groups {
+		if _, draining := r.Journal.Get(GroupRecord, group.Name); !draining || len(group.Pools) == 0 {
+			continue
+		}
+		leaving, home := splitHome(view, group, members[group.Name])
+		err := r.Cluster.ChangeNodes(ctx, home, func(node *corev1.Node) bool {
+			marked := node.Annotations[cluster.HomeMark] != ""
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, cluster.HomeMark, "true")
+			return !marked
+		})
+		if err == nil {
+			err = r.Cluster.Cordon(ctx, leaving)
+		}
+		if err != nil {
+			return nil, err
+		}
+		members[group.Name] = leaving
+	}
+	return members, nil
+}
+
+// splitHome parts a group's nodes into those to empty and those that stay for Karpenter's controller.
+func splitHome(view *cluster.View, group plan.Group, nodes []*corev1.Node) (leaving, home []*corev1.Node) {
+	if group.Role != plan.Home {
+		return nodes, nil
+	}
+	leaving = slices.Clone(nodes)
+	for len(home) < int(group.Floor) && len(leaving) > 0 {
+		unfit := func(node *corev1.Node) []bool {
+			return []bool{
+				node.Annotations[cluster.HomeMark] == "",
+				!cluster.IsSchedulable(node),
+				!slices.ContainsFunc(view.Tenants(node.Name), func(pod *corev1.Pod) bool { return workload.AvoidsKarpenter(&pod.Spec) }),
+				slices.ContainsFunc(home, func(other *corev1.Node) bool {
+					return other.Labels[corev1.LabelTopologyZone] == node.Labels[corev1.LabelTopologyZone]
+				}),
+			}
+		}
+		best := slices.MinFunc(leaving, func(a, b *corev1.Node) int {
+			return slices.CompareFunc(unfit(a), unfit(b), func(x, y bool) int { return cmp.Compare(lo.Ternary(x, 1, 0), lo.Ternary(y, 1, 0)) })
+		})
+		home, leaving = append(home, best), lo.Without(leaving, best)
+	}
+	return leaving, home
+}

@@ -1,0 +1,54 @@
+package step
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/samber/lo"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/rollout"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// editTest picks recorded template edits.
+type editTest = func(ref workload.Ref, edit workload.Edit, phase string) bool
+
+// adding returns the changes that add the edits to each of the step's workloads.
+func adding(step plan.Step, phase string, edits ...workload.Edit) []rollout.Change {
+	return lo.Map(step.Workloads, func(ref workload.Ref, _ int) rollout.Change {
+		return rollout.Change{Ref: ref, Add: edits, Phase: phase}
+	})
+}
+
+// removing returns the changes that take out the recorded edits that pass the test.
+// A diff also needs those of the step's workloads that an earlier phase has yet to edit.
+func removing(j *journal.Journal, test editTest, step plan.Step, edits ...workload.Edit) ([]rollout.Change, error) {
+	changes, err := rollout.Undoing(j, test)
+	for _, ref := range step.Workloads {
+		changes = append(changes, rollout.Change{Ref: ref, Remove: edits})
+	}
+	return lo.UniqBy(changes, func(change rollout.Change) workload.Ref { return change.Ref }), err
+}
+
+// reverting returns the action that takes out the recorded edits that pass the test, if there are any.
+func reverting(r *run.Run, at stage, summary string, test editTest) ([]Action, error) {
+	changes, err := rollout.Undoing(r.Journal, test)
+	if err != nil || len(changes) == 0 {
+		return nil, err
+	}
+	return []Action{{
+		stage: at, Summary: summary + " " + run.Count(len(changes), "workload"),
+		Changes: lo.Map(changes, func(change rollout.Change, _ int) plan.Change {
+			note := "undoes " + strings.Trim(fmt.Sprint(change.Remove), "[]")
+			if change.Ref.Kind != workload.CronJob {
+				note += "; its pods restart"
+			}
+			return plan.Change{Verb: "update", Subject: change.Ref.String(), Note: note}
+		}),
+		Do: func(ctx context.Context) error { return rollout.Roll(ctx, r, changes) },
+	}}, nil
+}

@@ -1,0 +1,139 @@
+package step
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/objects"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// probeRecord says that its subject, a copy of a pool, may exist.
+const probeRecord = "probe"
+
+var probePools = Kind{
+	Diff: func(_ context.Context, w *World, step plan.Step) ([]plan.Change, error) {
+		if !w.journal.Phases[plan.Coexist].Finished.IsZero() {
+			return nil, nil
+		}
+		return noted("probe", "launches one node from a temporary copy, and removes both", prefixed("NodePool/", step.Pools)...), nil
+	},
+	Do: doProbes,
+	Undo: func(r *run.Run, _ Target) ([]Action, error) {
+		records := r.Journal.Records(probeRecord)
+		if len(records) == 0 {
+			return nil, nil
+		}
+		return []Action{{
+			stage: emptyPools, Summary: "Remove the probe nodes", Changes: noted("delete", "", subjectsOf(records)...),
+			Do: func(ctx context.Context) error { return removeProbes(ctx, r) },
+		}}, nil
+	},
+}
+
+func doProbes(ctx context.Context, r *run.Run, step plan.Step) error {
+	// Those of an earlier run may be of another form, or half deleted.
+	if err := removeProbes(ctx, r); err != nil {
+		return err
+	}
+	copies := map[string]*karpv1.NodePool{}
+	var records []journal.Record
+	for _, name := range step.Pools {
+		pool, err := probeCopy(ctx, r, name)
+		if err != nil {
+			return err
+		}
+		copies[name] = pool
+		records = append(records, journal.Record{Kind: probeRecord, Subject: plan.Object{NodePool: pool}.String(), Phase: plan.Coexist})
+	}
+	if err := r.Journal.Add(ctx, records...); err != nil {
+		return err
+	}
+	for _, name := range step.Pools {
+		if _, err := objects.Apply(ctx, r.Cluster, plan.Object{NodePool: copies[name]}); err != nil {
+			return err
+		}
+	}
+	room := capacity.NewReserver(r)
+	err := r.Await(ctx, "the probe nodes", func(view *cluster.View) ([]run.Obstacle, error) {
+		var all []run.Obstacle
+		for _, name := range step.Pools {
+			obstacles, err := room.Probe(ctx, view, name, copies[name])
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, obstacles...)
+		}
+		return all, nil
+	})
+	if err != nil {
+		// A node that came up wrong is left for the operator to look at.
+		return err
+	}
+	r.Say("a node of each of %s came up with its DaemonSets", run.Count(len(step.Pools), "pool"))
+	if err := room.Close(ctx); err != nil {
+		return err
+	}
+	return removeProbes(ctx, r)
+}
+
+// probeCopy copies the pool as the cluster has it, so that a mended pool is probed as mended.
+func probeCopy(ctx context.Context, r *run.Run, name string) (*karpv1.NodePool, error) {
+	live, err := objects.Get(ctx, r.Cluster, plan.Object{NodePool: &karpv1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: name}}})
+	if err != nil {
+		return nil, err
+	}
+	if live == nil {
+		return nil, fmt.Errorf("NodePool/%s has been deleted; stop whatever prunes it", name)
+	}
+	original, err := objects.Typed(live)
+	if err != nil {
+		return nil, err
+	}
+	// The name is a label's value, and so at most 63 characters.
+	suffix := "-probe-" + capacity.ShortHash(name)[:6]
+	pool := &karpv1.NodePool{Spec: original.NodePool.Spec, ObjectMeta: metav1.ObjectMeta{
+		Name:   strings.TrimRight(name[:min(len(name), 63-len(suffix))], ".-") + suffix,
+		Labels: map[string]string{plan.ManagedByLabel: plan.ManagedBy, capacity.ProbeLabel: "true"},
+	}}
+	pool.Spec.Limits, pool.Spec.Weight = nil, nil
+	for _, object := range r.Plan.ObjectsAfter(plan.Cutover) {
+		if object.NodePool != nil && object.NodePool.Name == name {
+			pool.Spec.Limits = object.NodePool.Spec.Limits
+		}
+	}
+	if taints := &pool.Spec.Template.Spec.Taints; !slices.ContainsFunc(*taints, func(t corev1.Taint) bool { return t.Key == workload.MigrationTaintKey }) {
+		*taints = append(*taints, workload.MigrationTaint())
+	}
+	return pool, nil
+}
+
+func removeProbes(ctx context.Context, r *run.Run) error {
+	records := r.Journal.Records(probeRecord)
+	if len(records) == 0 {
+		return nil
+	}
+	var names []string
+	for _, record := range records {
+		names = append(names, recordedObject(record).NodePool.Name)
+		if err := objects.AmendPool(ctx, r.Cluster, names[len(names)-1], closePool); err != nil {
+			return err
+		}
+	}
+	// A pod that tolerates every taint may have landed on one.
+	if err := removeNodes(ctx, r, "the probe nodes", func(node *corev1.Node) bool { return slices.Contains(names, cluster.PoolOf(node)) }); err != nil {
+		return err
+	}
+	return deleteObjects(ctx, r, records)
+}

@@ -1,0 +1,120 @@
+package step
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/groups"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+)
+
+// The kinds of retire have no undo.
+
+var deleteGroups = Kind{
+	Diff: func(_ context.Context, w *World, step plan.Step) ([]plan.Change, error) {
+		var changes []plan.Change
+		for _, name := range step.Groups {
+			if state := w.groups[name]; !state.Gone && w.group(name).Owner == "" {
+				changes = append(changes, noted("delete", "cannot be undone", finding.GroupSubject(name))...)
+			}
+		}
+		return changes, nil
+	},
+	Do:      doDeleteGroups,
+	Holdups: occupiedGroups,
+	Done: func(ctx context.Context, r *run.Run, _ *cluster.View, step plan.Step) ([]run.Obstacle, error) {
+		var obstacles []run.Obstacle
+		for _, name := range step.Groups {
+			group, _ := r.Group(name)
+			state, err := r.State(ctx, group)
+			if err != nil {
+				return nil, err
+			}
+			if !state.Gone && group.Owner == "" {
+				obstacles = append(obstacles, run.Obstacle{What: "group " + name + " is being deleted", Fix: "look at the group's health issues in AWS"})
+			}
+		}
+		return obstacles, nil
+	},
+}
+
+// occupiedGroups finds pods that deleting the groups would kill.
+func occupiedGroups(ctx context.Context, r *run.Run, view *cluster.View, step plan.Step) ([]run.Obstacle, error) {
+	members, err := r.Members(ctx, view)
+	var obstacles []run.Obstacle
+	for _, name := range step.Groups {
+		for _, node := range members[name] {
+			for _, pod := range view.Tenants(node.Name) {
+				obstacles = append(obstacles, run.Obstacle{
+					What: fmt.Sprintf("pod %s runs on node %s of group %s", cluster.PodName(pod), node.Name, name),
+					Fix:  "drain that node, and stop whatever grew or uncordoned the group",
+				})
+			}
+		}
+	}
+	return obstacles, err
+}
+
+func doDeleteGroups(ctx context.Context, r *run.Run, step plan.Step) error {
+	for _, name := range step.Groups {
+		group, err := r.Group(name)
+		if err != nil {
+			return err
+		}
+		if group.Owner != "" {
+			r.Warn("group %s is left, empty, because %s owns it and would create it again: remove it there", name, group.Owner)
+			continue
+		}
+		view, err := r.Cluster.View(ctx)
+		if err == nil {
+			_, err = cordonRecorded(ctx, r, view)
+		}
+		if err != nil {
+			return err
+		}
+		if obstacles, err := occupiedGroups(ctx, r, view, plan.Step{Groups: []string{name}}); err != nil || len(obstacles) > 0 {
+			return cmp.Or[error](err, &run.Blocked{Summary: "group " + name + " is not empty", Obstacles: obstacles})
+		}
+		r.Say("deleting group %s", name)
+		err = r.ChangeGroup(ctx, group, "delete it", func(s groups.State) bool { return s.Deleting },
+			func(s groups.State) error { return r.Groups.Delete(ctx, s) })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var deleteAutoscaler = Kind{
+	Diff: func(_ context.Context, w *World, _ plan.Step) ([]plan.Change, error) {
+		if ca := w.plan.Autoscaler; ca != nil {
+			if found := w.view.Workloads.Get(ca.Deployment); found != nil && !found.Owner().Reverts {
+				return noted("delete", "cannot be undone", ca.Deployment.String()), nil
+			}
+		}
+		return nil, nil
+	},
+	Do: func(ctx context.Context, r *run.Run, _ plan.Step) error {
+		view, err := r.Cluster.View(ctx)
+		if err != nil || r.Plan.Autoscaler == nil {
+			return err
+		}
+		ref := r.Plan.Autoscaler.Deployment
+		switch w := view.Workloads.Get(ref); {
+		case w == nil:
+			return nil
+		case w.Owner().Reverts || r.LeavesToOwner(w):
+			r.Warn("%s is left, with no pods, because %s owns it: remove it there", ref, w.Owner())
+			return nil
+		case w.Owner().Tool != "":
+			r.Warn("%s came from %s: uninstall it there too, or an upgrade will bring it back", ref, w.Owner())
+		}
+		return r.Cluster.Delete(ctx, appsv1.SchemeGroupVersion.WithResource("deployments"), ref.Namespace, ref.Name)
+	},
+}

@@ -1,0 +1,191 @@
+package step
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/groups"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/objects"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/rollout"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// World is a cluster that steps are tried on. It starts as the real one and
+// takes each step's changes in memory, so a later phase is compared with what
+// the earlier ones will leave.
+type World struct {
+	plan    *plan.Plan
+	view    *cluster.View
+	journal *journal.Journal
+	// live is nil when there is no API server to try changes on.
+	live    *cluster.Cluster
+	groups  map[string]groups.State
+	members map[string][]*corev1.Node
+
+	objects   map[string]*unstructured.Unstructured
+	workloads map[workload.Ref]cluster.Object
+	// taintsNodes is set once a step would have launched tainted nodes.
+	taintsNodes bool
+}
+
+// LiveWorld reads the world from the run's cluster.
+func LiveWorld(ctx context.Context, r *run.Run) (*World, error) {
+	view, err := r.Cluster.View(ctx)
+	if err != nil {
+		return nil, err
+	}
+	w := newWorld(r.Plan, view, r.Journal)
+	w.live = r.Cluster
+	if err := r.Refresh(ctx); err != nil {
+		return nil, err
+	}
+	for _, group := range r.Plan.Groups {
+		if w.members[group.Name], w.groups[group.Name], err = r.Staying(ctx, view, group); err != nil {
+			return nil, err
+		}
+	}
+	return w, nil
+}
+
+// SavedWorld makes the world from saved files.
+func SavedWorld(p *plan.Plan, saved *snapshot.Snapshot) (*World, error) {
+	w := newWorld(p, cluster.NewView(&saved.Kubernetes), journal.Empty())
+	var names []string
+	for _, group := range p.Groups {
+		w.groups[group.Name] = groups.State{Gone: true}
+		names = append(names, group.Name)
+	}
+	for _, group := range nodegroup.Resolve(&saved.AWS, saved.Kubernetes.Nodes, names...) {
+		w.groups[group.Name], w.members[group.Name] = groups.Saved(group), group.Nodes
+	}
+	var existing []plan.Object
+	for _, pool := range saved.Kubernetes.NodePools {
+		existing = append(existing, plan.Object{NodePool: pool})
+	}
+	for _, class := range saved.Kubernetes.NodeClasses {
+		existing = append(existing, plan.Object{NodeClass: class})
+	}
+	for _, pdb := range saved.Kubernetes.PDBs {
+		existing = append(existing, plan.Object{PDB: pdb})
+	}
+	for _, object := range existing {
+		manifest, err := object.Manifest()
+		if err != nil {
+			return nil, err
+		}
+		w.objects[object.String()] = manifest
+	}
+	return w, nil
+}
+
+func newWorld(p *plan.Plan, view *cluster.View, j *journal.Journal) *World {
+	return &World{
+		plan: p, view: view, journal: j, groups: map[string]groups.State{}, members: map[string][]*corev1.Node{},
+		objects: map[string]*unstructured.Unstructured{}, workloads: map[workload.Ref]cluster.Object{},
+	}
+}
+
+func (w *World) group(name string) plan.Group {
+	if i := slices.IndexFunc(w.plan.Groups, func(g plan.Group) bool { return g.Name == name }); i >= 0 {
+		return w.plan.Groups[i]
+	}
+	return plan.Group{Name: name}
+}
+
+// applyObject returns the object before and after it is applied. They are the same pointer for no change.
+func (w *World) applyObject(ctx context.Context, wanted plan.Object) (before, after *unstructured.Unstructured, err error) {
+	before, imagined := w.objects[wanted.String()]
+	if w.live != nil && !imagined {
+		if before, err = objects.Get(ctx, w.live, wanted); err != nil {
+			return nil, nil, err
+		}
+		// Not found means that Karpenter is not installed yet, or the namespace is missing.
+		if after, err = objects.Try(ctx, w.live, wanted); cluster.Gone(err) != nil {
+			return nil, nil, fmt.Errorf("the API server would refuse %s: %w", wanted, err)
+		}
+	}
+	if after == nil || err != nil {
+		if after, err = objects.Merge(before, wanted); err != nil {
+			return nil, nil, fmt.Errorf("%s: %w", wanted, err)
+		}
+	}
+	w.objects[wanted.String()] = after
+	return before, after, nil
+}
+
+// changeWorkload returns the workload before and after the change; nil if it does not exist.
+func (w *World) changeWorkload(ctx context.Context, ref workload.Ref, change func(cluster.Object)) (before, after cluster.Object, err error) {
+	before, imagined := w.workloads[ref]
+	if found := w.view.Workloads.Get(ref); !imagined && found != nil {
+		before, _ = found.Object.(cluster.Object)
+	}
+	if before == nil {
+		return nil, nil, nil
+	}
+	if w.live != nil && !imagined {
+		if err := w.live.TryWorkload(ctx, ref, change); err != nil {
+			return nil, nil, fmt.Errorf("the API server would refuse: %w", err)
+		}
+	}
+	after = cluster.Copy(before)
+	change(after)
+	w.workloads[ref] = after
+	return before, after, nil
+}
+
+// editTemplates returns the differences that the changes make, and the restarts that follow.
+func (w *World) editTemplates(ctx context.Context, changes []rollout.Change) ([]plan.Change, error) {
+	var differences []plan.Change
+	for _, change := range changes {
+		before, after, err := w.changeWorkload(ctx, change.Ref, change.EditObject)
+		if err != nil {
+			return nil, err
+		}
+		if before == nil || workload.TemplateOf(before) == nil || change.InEffect(workload.TemplateOf(before)) {
+			continue
+		}
+		difference, err := update(change.Ref.String(), placementOf(before), placementOf(after))
+		if err != nil {
+			return nil, err
+		}
+		if found := w.view.Workloads.Get(change.Ref); change.Ref.Kind != workload.CronJob && len(found.Pods) > 0 {
+			difference.Note = "restarts " + run.Count(len(found.Pods), "pod")
+		}
+		differences = append(differences, difference)
+	}
+	return differences, nil
+}
+
+// placement is the part of a pod template that edits touch. The rest may hold secrets.
+type placement struct {
+	Annotations map[string]string   `json:"annotations,omitempty"`
+	Affinity    *corev1.Affinity    `json:"affinity,omitempty"`
+	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
+}
+
+func placementOf(object cluster.Object) map[string]placement {
+	template := workload.TemplateOf(object)
+	return map[string]placement{"template": {
+		Annotations: workload.EditAnnotations(template), Affinity: template.Spec.Affinity, Tolerations: template.Spec.Tolerations,
+	}}
+}
+
+func update(subject string, before, after any) (plan.Change, error) {
+	from, err := yaml.Marshal(before)
+	if err != nil {
+		return plan.Change{}, err
+	}
+	to, err := yaml.Marshal(after)
+	return plan.Change{Verb: "update", Subject: subject, Before: string(from), After: string(to)}, err
+}

@@ -1,0 +1,57 @@
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"reflect"
+	"time"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
+)
+
+// tidyWithin bounds the cleaning up after a run that stopped.
+const tidyWithin = 30 * time.Second
+
+// acquire takes the lock, unless this run has it, and makes sure that what was confirmed still applies.
+func (m *Migration) acquire(ctx context.Context) error {
+	if m.lock != nil {
+		return nil
+	}
+	lock, err := journal.Acquire(ctx, m.clients.Kube, cmp.Or(m.options.Operator, "karpenter-migrate"))
+	if err != nil {
+		return err
+	}
+	current, err := journal.Open(ctx, m.run.Cluster)
+	if err == nil && !reflect.DeepEqual(current.Header, m.run.Journal.Header) {
+		err = errors.New("another operator has moved the migration on since this command began; look at its status and try again")
+	}
+	if err != nil {
+		lock.Release(ctx)
+		return err
+	}
+	m.lock, m.run.Journal = lock, current
+	m.run.Cluster.Fence, m.run.Groups.Fence = lock.Fence, lock.Fence
+	return capacity.Clear(ctx, m.run.Cluster)
+}
+
+// release frees the lock. After a failure it first removes the placeholders and notes the cause.
+func (m *Migration) release(ctx context.Context, failure error) {
+	if m.lock == nil {
+		return
+	}
+	if failure != nil {
+		tidy, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyWithin)
+		defer cancel()
+		if ctx.Err() != nil {
+			failure = errors.New("interrupted")
+		}
+		// Whatever fails here, the next run does.
+		if capacity.Clear(tidy, m.run.Cluster) == nil {
+			_ = m.run.Journal.Update(tidy, func(h *journal.Header) { h.Stopped = failure.Error() })
+		}
+	}
+	m.lock.Release(ctx)
+	m.lock = nil
+}

@@ -1,0 +1,143 @@
+// Package migrate carries out a plan, and undoes it. It is the only package
+// that writes to a cluster or to AWS.
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/groups"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/preflight"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
+)
+
+// ErrUsage marks a request that makes no sense in the migration's state, such as skipping a phase.
+var ErrUsage = errors.New("wrong usage")
+
+// awsAttempts rides out about two minutes of throttling or failure.
+const awsAttempts = 12
+
+// Clients reach one cluster and its AWS account.
+type Clients struct {
+	Kube    kubernetes.Interface
+	Dynamic dynamic.Interface
+	AWS     aws.Config
+}
+
+// NewClients makes the clients for a connection.
+func NewClients(connection *snapshot.Connection) (Clients, error) {
+	config := rest.CopyConfig(connection.Kube)
+	config.QPS, config.Burst, config.WarningHandler = 100, 200, rest.NoWarnings{}
+	clients := Clients{AWS: connection.AWS.Copy()}
+	clients.AWS.Retryer = func() aws.Retryer {
+		return retry.NewStandard(func(o *retry.StandardOptions) { o.MaxAttempts, o.RateLimiter = awsAttempts, ratelimit.None })
+	}
+	var err error
+	if clients.Dynamic, err = dynamic.NewForConfig(config); err != nil {
+		return Clients{}, err
+	}
+	clients.Kube, err = kubernetes.NewForConfig(config)
+	return clients, err
+}
+
+// Event is news of a run.
+type Event struct {
+	// Level is doing, waiting, warning, request (a change to commit) or done.
+	Level string
+	// Phase is the phase being applied, or "rollback".
+	Phase   string
+	Message string
+}
+
+// Proposal is what the operator is asked to confirm.
+type Proposal struct {
+	// Phase is the phase to apply, or "rollback".
+	Phase   string
+	Summary string
+	Steps   []string
+	Changes []plan.Change
+	// Restarts are the workloads whose pods restart.
+	Restarts     []plan.Workload
+	Irreversible bool
+}
+
+// Options steer a migration. The zero value confirms everything and reports nothing.
+type Options struct {
+	// Operator names whoever holds the lock.
+	Operator string
+	// Timeout replaces the plan's: how long a wait may go without progress.
+	Timeout time.Duration
+	// GitOps asks for changes to owned objects instead of making them.
+	GitOps bool
+	// Ignore names preflight checks whose failure does not stop a phase.
+	Ignore []string
+	Report func(Event)
+	// Confirm is called before each phase and before a rollback. An error stops the run.
+	Confirm func(Proposal) error
+}
+
+// Migration is a plan joined to its cluster.
+type Migration struct {
+	run      *run.Run
+	clients  Clients
+	options  Options
+	identity preflight.Check
+	lock     *journal.Lock
+	warned   []string
+}
+
+// Open makes sure that the clients lead to the plan's cluster, and reads it. It writes
+// nothing. The wrong account or cluster gives a *Refusal.
+func Open(ctx context.Context, p *plan.Plan, clients Clients, options Options) (*Migration, error) {
+	identity, err := preflight.Identity(ctx, p, clients.AWS, clients.Kube)
+	if err != nil {
+		return nil, err
+	}
+	if err := refusal([]preflight.Check{identity}); err != nil {
+		return nil, err
+	}
+	c, err := cluster.Watch(ctx, clients.Kube, clients.Dynamic)
+	if err != nil {
+		return nil, err
+	}
+	m := &Migration{clients: clients, options: options, identity: identity, run: &run.Run{
+		Plan: p, Cluster: c, Groups: groups.New(clients.AWS, p.Cluster.Name),
+		GitOps: options.GitOps, Timeout: cmp.Or(options.Timeout, p.Settings.Pace.Timeout.Duration),
+	}}
+	m.run.Report = func(level run.Level, message string) { m.report(string(level), message) }
+	m.run.Groups.Fence = c.Fence
+	if m.run.Journal, err = journal.Open(ctx, c); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return m, nil
+}
+
+// Close stops watching the cluster.
+func (m *Migration) Close() { m.run.Cluster.Close() }
+
+func (m *Migration) report(level, message string) {
+	if m.options.Report != nil {
+		m.options.Report(Event{Level: level, Phase: m.run.Phase, Message: message})
+	}
+}
+
+func (m *Migration) confirm(proposal Proposal) error {
+	if m.options.Confirm == nil {
+		return nil
+	}
+	return m.options.Confirm(proposal)
+}

@@ -1,0 +1,74 @@
+package migrate
+
+import (
+	"context"
+	"strings"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/preflight"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+)
+
+// Check is the answer of one preflight check.
+type Check struct {
+	Name string `json:"name"`
+	// Result is pass, warn, unknown or fail. Only fail stops a phase.
+	Result  string `json:"result"`
+	Message string `json:"message"`
+	Fix     string `json:"fix,omitempty"`
+}
+
+// Failed reports whether the check stops a phase.
+func (c Check) Failed() bool { return c.Result == string(preflight.Fail) }
+
+// Refusal is the error of a run that failed checks before it changed anything.
+type Refusal struct {
+	Checks []Check
+}
+
+func (r *Refusal) Error() string {
+	var text strings.Builder
+	text.WriteString("refused before any change:")
+	for _, check := range r.Checks {
+		text.WriteString("\n  - " + check.Message)
+		if check.Fix != "" {
+			text.WriteString("\n    To go on: " + strings.ReplaceAll(check.Fix, "\n", "\n      "))
+		}
+	}
+	return text.String()
+}
+
+func refusal(checks []preflight.Check) error {
+	var failed []Check
+	for _, check := range exported(checks) {
+		if check.Failed() {
+			failed = append(failed, check)
+		}
+	}
+	if len(failed) == 0 {
+		return nil
+	}
+	return &Refusal{failed}
+}
+
+func exported(checks []preflight.Check) []Check {
+	all := make([]Check, len(checks))
+	for i, check := range checks {
+		all[i] = Check{Name: check.Name, Result: string(check.Result), Message: check.Message, Fix: check.Fix}
+	}
+	return all
+}
+
+// IgnorableChecks returns the names that Options.Ignore takes.
+func IgnorableChecks() []string { return preflight.Ignorable() }
+
+// Preflight makes the checks for the next phase, and returns that phase's name.
+func (m *Migration) Preflight(ctx context.Context) (phase string, checks []Check, err error) {
+	next := m.run.Plan.Phases[min(m.next(), len(m.run.Plan.Phases)-1)]
+	answers, err := m.preflight(ctx, next)
+	return next.Name, exported(append([]preflight.Check{m.identity}, answers...)), err
+}
+
+func (m *Migration) preflight(ctx context.Context, phase plan.Phase) ([]preflight.Check, error) {
+	m.guardFinished()
+	return preflight.Run(ctx, m.run, m.clients.AWS, phase, m.options.Ignore)
+}
