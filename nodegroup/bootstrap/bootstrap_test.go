@@ -129,6 +129,7 @@ func run(t *testing.T, family bootstrap.Family, cases []parseCase) {
 
 func TestEnvelopes(t *testing.T) {
 	script := withFlags("--node-labels=a=b")
+	aliases := "[&a " + strings.Repeat("a", 9000) + strings.Repeat(", *a", 100) + "]"
 	deep := script
 	for i := range 7 {
 		deep = multipart(fmt.Sprint("b", i), "text/plain", deep)
@@ -143,6 +144,10 @@ func TestEnvelopes(t *testing.T) {
 		{name: "nested", input: multipart("x", "text/plain", multipart("y", "text/x-shellscript", script)), lifted: "a=b"},
 		{name: "nested too deep", input: deep, codes: "unreadable", quoted: "nested more than"},
 		{name: "gzip bomb", input: compress(strings.Repeat("a ", 5<<20)), codes: "unreadable", quoted: "larger than 256 KiB"},
+		{name: "aliases in a NodeConfig", input: nodeConfig(aliases), codes: "unreadable", quoted: "larger than"},
+		{name: "aliases in cloud-config", input: "#cloud-config\nruncmd: " + aliases, codes: "unreadable", quoted: "larger than", kept: []string{"runcmd"}},
+		{name: "an alias of itself", input: nodeConfig("&a [*a]"), codes: "unreadable"},
+		{name: "a long variable used often", input: shell("A="+strings.Repeat("a", 9000), strings.Repeat("B=$A\n", 200), call+"--kubelet-extra-args $B"), codes: "computed-at-boot"},
 		{name: "damaged gzip", input: compress(script)[:30], codes: "unreadable", quoted: "gzip"},
 		{name: "no closing boundary", input: strings.TrimSuffix(multipart("x", "text/x-shellscript", script), "--x--\n"), codes: "unreadable", quoted: "boundary"},
 		{name: "binary", input: "\xff\xfe\x00", codes: "unreadable", quoted: "UTF-8"},

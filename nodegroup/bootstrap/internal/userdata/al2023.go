@@ -22,7 +22,11 @@ func (r *reader) readNodeConfigs(p part) []part {
 	decoder := yaml.NewDecoder(strings.NewReader(p.body))
 	for seen := 0; seen < maxParts; {
 		var config map[string]any
-		err := decoder.Decode(&config)
+		var document yaml.Node
+		err := decoder.Decode(&document)
+		if err == nil {
+			err = decodeYAML(&document, &config)
+		}
 		switch {
 		case errors.Is(err, io.EOF):
 			return rest
@@ -105,25 +109,4 @@ func (r *reader) liftNodeConfig(spec map[string]any, at source) bool {
 	dropEmpty(child(spec, "instance"), "localStorage")
 	dropEmpty(spec, "cluster", "kubelet", "instance")
 	return len(spec) > 0
-}
-
-func child(parent map[string]any, key string) map[string]any {
-	table, _ := parent[key].(map[string]any)
-	return table
-}
-
-func dropEmpty(parent map[string]any, keys ...string) {
-	for _, key := range keys {
-		if table, ok := parent[key].(map[string]any); ok && len(table) == 0 || parent[key] == nil {
-			delete(parent, key)
-		}
-	}
-}
-
-func encodeYAML(value any) (string, error) {
-	var out strings.Builder
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	err := errors.Join(encoder.Encode(value), encoder.Close())
-	return out.String(), err
 }

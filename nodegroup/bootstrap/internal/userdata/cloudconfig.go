@@ -32,12 +32,8 @@ func (f writtenFile) text() string {
 // script part, so it would otherwise come after Karpenter's bootstrap.
 func (r *reader) readCloudConfig(p part) (rest, scripts []part) {
 	at := source{part: p.name, text: "#cloud-config"}
-	var document yaml.Node
 	var config cloudConfig
-	err := yaml.Unmarshal([]byte(p.body), &document)
-	if err == nil && len(document.Content) > 0 {
-		err = document.Decode(&config)
-	}
+	document, err := unmarshalYAML(p.body, &config)
 	if err != nil {
 		r.unreadable(at, fmt.Errorf("the cloud-config is not valid: %w", err))
 		return []part{p}, nil

@@ -6,8 +6,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-
-	"go.yaml.in/yaml/v3"
 )
 
 // eksctl writes a node's settings to files, and scripts of its own that read them.
@@ -64,7 +62,7 @@ func (s *script) sourceEksctl(file string) bool {
 // eksctlScript returns a plain script that does what eksctl's would.
 func (r *reader) eksctlScript(files map[string]string, at source) string {
 	var extra map[string]any
-	if err := yaml.Unmarshal([]byte(files[eksctlExtra]), &extra); err != nil {
+	if _, err := unmarshalYAML(files[eksctlExtra], &extra); err != nil {
 		r.unreadable(at, fmt.Errorf("it is not valid JSON: %w", err))
 	}
 	r.fillEksctlDefaults(extra, at)

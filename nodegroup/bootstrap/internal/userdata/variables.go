@@ -18,6 +18,8 @@ type variables struct {
 	opaque bool
 	// inFunctions are the names that a function assigns, whenever it is called.
 	inFunctions map[string]bool
+	// spent counts the bytes looked up, so that a short script cannot make endless work.
+	spent int
 }
 
 var setByShell = regexp.MustCompile(`^([^A-Za-z_].*|BASH.*|HOME|HOSTNAME|HOSTTYPE|INSTANCE_ID|MACHTYPE|OSTYPE|PATH|PWD|RANDOM|SECONDS|UID|USER)$`)
@@ -29,7 +31,12 @@ func (v *variables) text(node syntax.Node) string {
 
 func (v *variables) lookup(name string) (values []string, set bool) {
 	values, set = v.values[name]
-	if v.inFunctions[name] || !set && (v.opaque || setByShell.MatchString(name)) {
+	if v.spent <= 4*maxSize {
+		for _, value := range values {
+			v.spent += len(value) + 1
+		}
+	}
+	if v.spent > 4*maxSize || v.inFunctions[name] || !set && (v.opaque || setByShell.MatchString(name)) {
 		return []string{computed("$" + name)}, true
 	}
 	return values, set

@@ -98,7 +98,9 @@ func (r *reader) readPowerShell(words []string, known map[string]string, at sour
 		if assignment[2] == "+=" && len(known[variable]) < maxValue {
 			value = known[variable] + value
 		}
-		known[variable] = value
+		if known[variable] = value; len(known) > maxEntries {
+			clear(known) // bounds memory; what is forgotten counts as computed
+		}
 		if constant && !strings.Contains(assignment[3], "$(") && !strings.HasPrefix(variable, "env:") {
 			return true
 		}
