@@ -14,7 +14,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 )
 
-const amiField = "EC2NodeClass.amiSelectorTerms"
+const amiField = "spec.amiSelectorTerms"
 
 var (
 	families = []string{
@@ -24,6 +24,7 @@ var (
 	amazonLinuxRelease  = regexp.MustCompile(`^[0-9.]+-([0-9]{8})$`)
 	bottlerocketRelease = regexp.MustCompile(`^v?([0-9]+\.[0-9]+\.[0-9]+)(-[0-9a-f]+)?$`)
 	windowsAMIType      = regexp.MustCompile(`^WINDOWS_(?:CORE|FULL)_([0-9]{4})_`)
+	acceleratedAMIType  = regexp.MustCompile(`GPU|NVIDIA|NEURON`)
 	lastAL2Kubernetes   = version.MajorMinor(1, 32)
 )
 
@@ -77,13 +78,15 @@ func (c *conversion) convertAMI() {
 		entry.Setting, entry.Value = "nodegroup.AmiType, ReleaseVersion", strings.TrimSpace(c.amiType()+" "+aws.ToString(c.group.Nodegroup.ReleaseVersion))
 	}
 	term := c.selectAMI(&entry)
-	if result := cmp.Or(term.Alias, term.ID, term.SSMParameter); result == "" {
+	result := cmp.Or(term.Alias, term.ID, term.SSMParameter)
+	if result == "" {
 		entry.Fate, entry.Code, entry.Target = nodegroup.Unknown, "ami-unknown", ""
 		entry.Note = "The input does not show an AMI that this Karpenter can select, so the group has no manifests."
 		entry.Fix = fmt.Sprintf("Add the launch template of the group's Auto Scaling group to the input, or set %s in the config.", c.configKey("ami"))
 		c.fail(entry)
 		return
-	} else if result != entry.Value {
+	}
+	if result != entry.Value {
 		entry.Result = result
 	}
 	c.record(entry)
@@ -114,7 +117,9 @@ func (c *conversion) selectAMI(entry *nodegroup.Entry) awsv1.AMISelectorTerm {
 		return awsv1.AMISelectorTerm{ID: ami}
 	}
 	id, alias := c.imageID(), c.pinnedAlias()
-	standardOnAccelerated := c.accelerated() && !regexp.MustCompile(`GPU|NVIDIA|NEURON`).MatchString(c.amiType())
+	// Bottlerocket's standard variant is also the one for Neuron.
+	neuronBuiltIn := c.family == awsv1.AMIFamilyBottlerocket && !slices.ContainsFunc(c.instanceTypes, gpuType.MatchString)
+	standardOnAccelerated := c.accelerated() && !neuronBuiltIn && !acceleratedAMIType.MatchString(c.amiType())
 	switch {
 	case id != "" && (alias == "" || c.lags() || standardOnAccelerated):
 		return awsv1.AMISelectorTerm{ID: id}

@@ -48,7 +48,7 @@ func (c *conversion) convertReservations(types []string) []string {
 		c.fail(nodegroup.Entry{Setting: setting, Fate: nodegroup.Unknown, Code: "capacity-block-unknown",
 			Note: "The group runs on a Capacity Block, and the input does not show which."})
 	case len(ids) == 0 && preference == "none":
-		c.converted(setting, preference, "EC2NodeClass.capacityReservationSelectorTerms", "unset")
+		c.converted(setting, preference, "spec.capacityReservationSelectorTerms", "unset")
 	case len(ids) == 0 && preference != "" && preference != "default":
 		c.dropped(setting, preference, "capacity-reservation", "The group's instances use matching open capacity reservations. Karpenter 1.6 and later uses only those that a class selects.")
 	case len(ids) == 0:
@@ -65,7 +65,7 @@ func (c *conversion) convertReservations(types []string) []string {
 			note += " Meanwhile they launch outside it."
 		}
 		c.record(nodegroup.Entry{Setting: setting, Value: list(ids), Fate: nodegroup.Converted, Code: "capacity-reservation",
-			Target: "EC2NodeClass.capacityReservationSelectorTerms", Note: note})
+			Target: "spec.capacityReservationSelectorTerms", Note: note})
 		return append(types, nodegroup.Reserved)
 	}
 	return types
@@ -99,7 +99,7 @@ func (c *conversion) splitByCapacityType(spot Pool, names *namer) []Pool {
 	if !c.splits() {
 		return []Pool{spot}
 	}
-	onDemand := spot.named(names.derive(spot.NodePool.Name + "-on-demand"))
+	onDemand := spot.named(names.derive(spot.NodePool.Name, "-on-demand"))
 	c.relabelOnDemand(onDemand)
 	both := required(&spot.NodePool.Spec, karpv1.CapacityTypeLabelKey)
 	require(&onDemand.NodePool.Spec, karpv1.CapacityTypeLabelKey, corev1.NodeSelectorOpIn,
@@ -122,14 +122,14 @@ func (c *conversion) splitByCapacityType(spot Pool, names *namer) []Pool {
 	}
 	for name, limit := range spot.NodePool.Spec.Limits {
 		node := spot.LargestNode[name]
-		nodes := (limit.Value()/max(node.Value(), 1)*int64(share) + int64(size) - 1) / int64(size)
+		nodes := (limit.Value()/max(node.Value(), 1)*int64(min(share, size)) + int64(size) - 1) / int64(size)
 		part := min(max(nodes, 1)*node.Value(), limit.Value())
 		onDemand.NodePool.Spec.Limits[name] = *resource.NewQuantity(part, limit.Format)
 		spot.NodePool.Spec.Limits[name] = *resource.NewQuantity(limit.Value()-part, limit.Format)
 	}
 	c.record(nodegroup.Entry{
 		Setting: "asg.MixedInstancesPolicy.InstancesDistribution", Value: rules.Describe(c.group.ASG.MixedInstancesPolicy.InstancesDistribution),
-		Fate: nodegroup.Approximated, Code: "capacity-split", Target: "NodePool.limits", Result: onDemand.NodePool.Name + ", " + spot.NodePool.Name,
+		Fate: nodegroup.Approximated, Code: "capacity-split", Target: "spec.limits", Result: onDemand.NodePool.Name + ", " + spot.NodePool.Name,
 		Note: fmt.Sprintf("Karpenter keeps no ratio of on-demand to spot. NodePool %s is tried first and holds today's on-demand share, %d of at most %d; growth beyond it goes to spot, in %s.",
 			onDemand.NodePool.Name, share, size, spot.NodePool.Name),
 	})

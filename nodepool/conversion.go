@@ -70,16 +70,19 @@ type conversion struct {
 }
 
 func newConversion(env *environment, group *nodegroup.Group) *conversion {
-	return &conversion{
+	c := &conversion{
 		env: env, group: group, override: env.Overrides[group.Name], scaling: env.scalingOf(group),
-		image:      env.Inventory.Image(group.Launch.ImageID()),
 		bootLabels: map[string]string{},
 		class:      awsv1.EC2NodeClassSpec{Kubelet: &awsv1.KubeletConfiguration{}},
 	}
+	c.image = env.Inventory.Image(c.imageID())
+	return c
 }
 
 func (c *conversion) run() {
-	c.checkSources()
+	if c.checkSources(); c.failed {
+		return
+	}
 	c.presetFamily()
 	c.convertUserData()
 	c.convertInstanceTypes()
@@ -100,6 +103,7 @@ func (c *conversion) run() {
 	c.widenInstanceTypes()
 	c.convertMaxPods()
 	c.recordTheRest()
+	c.quietAssumptions()
 }
 
 func (c *conversion) record(entries ...nodegroup.Entry) {

@@ -15,7 +15,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/nodepool/internal/rules"
 )
 
-const disksField = "EC2NodeClass.blockDeviceMappings"
+const disksField = "spec.blockDeviceMappings"
 
 // systemDisk is a volume that the AMI brings. The last of a family's holds the pods' data.
 type systemDisk struct {
@@ -112,6 +112,9 @@ func (c *conversion) convertVolume(setting string, disk systemDisk, volume ec2ty
 		entry.Note = fmt.Sprintf("Volume %s has a size of %d GiB, so the group has no manifests.", disk.device, size)
 		c.fail(entry)
 		return
+	case size == 0 && ebs.SnapshotID == nil && c.sizeOnNodes(disk.device) > 0:
+		size = c.sizeOnNodes(disk.device)
+		entry.Fate, entry.Note = nodegroup.Approximated, "Karpenter needs a size, and this is the nodes' ephemeral storage, rounded up."
 	case size == 0 && ebs.SnapshotID == nil:
 		size = cmp.Or(disk.sizeGiB, 20)
 		entry.Fate, entry.Note = nodegroup.Approximated, "Karpenter needs a size, and this one is enough for the EKS AMI."
@@ -135,6 +138,18 @@ func (c *conversion) convertVolume(setting string, disk systemDisk, volume ec2ty
 		}
 	}
 	c.class.BlockDeviceMappings = append(c.class.BlockDeviceMappings, &awsv1.BlockDeviceMapping{DeviceName: &disk.device, EBS: ebs, RootVolume: root})
+}
+
+// sizeOnNodes is the size in GiB that live nodes show for the pods' volume of a custom AMI, or 0.
+func (c *conversion) sizeOnNodes(device string) (size int32) {
+	system := c.systemDisks()
+	if c.eksFamily() != "" || c.class.InstanceStorePolicy != nil || device != system[len(system)-1].device {
+		return 0
+	}
+	for _, node := range c.group.Nodes {
+		size = max(size, int32((node.Status.Capacity.StorageEphemeral().Value()+1<<30-1)>>30))
+	}
+	return size
 }
 
 // checkKeys names the customer keys that Karpenter's role must be able to use.

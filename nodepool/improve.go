@@ -22,19 +22,31 @@ const eksctlGroupLabel = "alpha.eksctl.io/nodegroup-name"
 // merge sorts conversions into the sets that share a pool.
 func (env *environment) merge(all []*conversion) [][]*conversion {
 	var sets [][]*conversion
-	setOf := map[string]int{}
+	setsOf := map[string][]int{}
 	for _, c := range all {
 		key, mergeable := c.mergeKey()
-		if i, seen := setOf[key]; mergeable && seen {
+		found := slices.IndexFunc(setsOf[key], func(i int) bool { return !slices.ContainsFunc(sets[i], c.networkDiffers) })
+		if mergeable && found >= 0 {
+			i := setsOf[key][found]
 			sets[i] = append(sets[i], c)
 			continue
 		}
 		if mergeable {
-			setOf[key] = len(sets)
+			setsOf[key] = append(setsOf[key], len(sets))
 		}
 		sets = append(sets, []*conversion{c})
 	}
 	return sets
+}
+
+// networkDiffers reports whether two groups' subnets differ for another reason than their zones.
+func (c *conversion) networkDiffers(other *conversion) bool {
+	a, b := c.group, other.group
+	if slices.Equal(a.Subnets, b.Subnets) {
+		return false
+	}
+	return len(a.Zones) == 0 || len(b.Zones) == 0 || c.isPublic() != other.isPublic() ||
+		slices.ContainsFunc(a.Zones, func(zone string) bool { return slices.Contains(b.Zones, zone) })
 }
 
 // mergeKey is the same for groups whose manifests differ only in zones, instance types and size.
@@ -55,11 +67,10 @@ func (c *conversion) mergeKey() (key string, mergeable bool) {
 	if !slices.Contains(c.env.SelectedLabels, eksctlGroupLabel) {
 		delete(pool.Template.Labels, eksctlGroupLabel)
 	}
-	text, err := json.Marshal([]any{pool, class, c.accelerated(), c.isPublic()})
+	text, err := json.Marshal([]any{pool, class, c.accelerated()})
 	return string(text), err == nil
 }
 
-// isPublic keeps groups in public subnets from merging with private ones.
 func (c *conversion) isPublic() bool {
 	return slices.ContainsFunc(c.env.Inventory.Subnets, func(subnet ec2types.Subnet) bool {
 		return aws.ToBool(subnet.MapPublicIpOnLaunch) && slices.Contains(c.group.Subnets, aws.ToString(subnet.SubnetId))
@@ -100,7 +111,7 @@ func (p *Pool) recordMerge(members []*conversion) {
 			note += " Its nodes lack the label " + eksctlGroupLabel + ", which nothing selects."
 		}
 		c.record(nodegroup.Entry{Setting: "improve.mergeGroups", Fate: nodegroup.Approximated, Code: "groups-merged",
-			Target: "NodePool.metadata.name", Result: p.NodePool.Name, Note: note})
+			Target: "metadata.name", Result: p.NodePool.Name, Note: note})
 	}
 }
 

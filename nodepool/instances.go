@@ -15,7 +15,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 )
 
-const requirementsField = "NodePool.requirements"
+const requirementsField = "spec.template.spec.requirements"
 
 func (c *conversion) convertInstanceTypes() {
 	g := c.group
@@ -94,7 +94,10 @@ func (c *conversion) runningTypes() []string {
 	return sortedSet(types)
 }
 
-var acceleratedType = regexp.MustCompile(`^(g|gr|p|inf|trn|dl)[0-9]`)
+var (
+	gpuType         = regexp.MustCompile(`^(g|gr|p)[0-9]`)
+	acceleratedType = regexp.MustCompile(`^(g|gr|p|inf|trn|dl)[0-9]`)
+)
 
 // accelerated reports whether the group's instances have GPUs or Neuron devices.
 func (c *conversion) accelerated() bool {
@@ -108,7 +111,7 @@ func (c *conversion) noteInstanceStore() {
 	})
 	if len(withDisks) > 0 && c.class.InstanceStorePolicy == nil {
 		c.record(nodegroup.Entry{Setting: "instance store", Value: list(withDisks), Fate: nodegroup.Converted,
-			Target: "EC2NodeClass.instanceStorePolicy", Result: "unset",
+			Target: "spec.instanceStorePolicy", Result: "unset",
 			Note: "The local disks are attached as today, and Karpenter does not count them as ephemeral storage."})
 	}
 }

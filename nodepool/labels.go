@@ -13,7 +13,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 )
 
-const labelsField = "NodePool.labels"
+const labelsField = "spec.template.metadata.labels"
 
 func (c *conversion) convertLabels() {
 	g := c.group

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	limitsField   = "NodePool.limits"
+	limitsField   = "spec.limits"
 	resourceNodes = corev1.ResourceName("nodes")
 	mebibyte      = 1 << 20
 )
@@ -95,6 +95,12 @@ func (c *conversion) limit(name corev1.ResourceName, size int64, unit string, si
 		if *asg.DesiredCapacityType != unit {
 			return
 		}
+		if largest == 0 {
+			// The attributes set no ceiling, so today's instances stand for the largest.
+			for _, instanceType := range c.runningTypes() {
+				largest = max(largest, sizeOf(instanceType))
+			}
+		}
 		largest, total = cmp.Or(largest, size), size
 	}
 	if largest > 0 {
@@ -113,6 +119,8 @@ func (c *conversion) weightOf(instanceType string) int64 {
 
 // quantity takes memory in MiB.
 func quantity(name corev1.ResourceName, amount int64) resource.Quantity {
+	// Sizes such as 2147483647 mean "no maximum", and would overflow in bytes.
+	amount = min(amount, 1<<30)
 	if name == corev1.ResourceMemory {
 		return *resource.NewQuantity(amount*mebibyte, resource.BinarySI)
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 )
 
-const maxPodsField = "EC2NodeClass.kubelet.maxPods"
+const maxPodsField = "spec.kubelet.maxPods"
 
 // cniSetting reports whether a switch of the VPC CNI is on.
 func (env *environment) cniSetting(name string) bool {

@@ -32,7 +32,7 @@ func (c *conversion) convertMetadataOptions() {
 	}
 	c.class.MetadataOptions = options
 
-	entry := nodegroup.Entry{Setting: c.templateField("MetadataOptions"), Fate: nodegroup.Converted, Target: "EC2NodeClass.metadataOptions"}
+	entry := nodegroup.Entry{Setting: c.templateField("MetadataOptions"), Fate: nodegroup.Converted, Target: "spec.metadataOptions"}
 	effective := fmt.Sprintf("endpoint %s, IPv6 %s, tokens %s, hop limit %d", *options.HTTPEndpoint, *options.HTTPProtocolIPv6, *options.HTTPTokens, *options.HTTPPutResponseHopLimit)
 	if own == none {
 		entry.Setting = "metadata options"

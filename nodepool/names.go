@@ -41,17 +41,17 @@ func (n *namer) forGroup(name string) string {
 	if n.reserved[name] {
 		return name
 	}
-	return n.derive(name)
+	return n.derive(name, "")
 }
 
 // derive keeps as much of the text as it can. A digest of the whole tells
 // apart what would otherwise be the same.
-func (n *namer) derive(text string) string {
+func (n *namer) derive(text, ending string) string {
 	base := cmp.Or(strings.Trim(notInNames.ReplaceAllString(strings.ToLower(text), "-"), "-"), "pool")
-	name := base
+	name := base + ending
 	for try := 0; len(name) > longestName || n.used[name] || n.reserved[name]; try++ {
 		digest := sha256.Sum256(fmt.Append(nil, text, try))
-		suffix := fmt.Sprintf("-%x", digest[:3])
+		suffix := fmt.Sprintf("-%x%s", digest[:3], ending)
 		name = strings.TrimRight(base[:min(len(base), longestName-len(suffix))], "-") + suffix
 	}
 	n.used[name] = true

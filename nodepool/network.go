@@ -16,7 +16,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/nodepool/internal/rules"
 )
 
-const securityGroupsField = "EC2NodeClass.securityGroupSelectorTerms"
+const securityGroupsField = "spec.securityGroupSelectorTerms"
 
 func subnetTerms(ids []string) []awsv1.SubnetSelectorTerm {
 	var terms []awsv1.SubnetSelectorTerm
@@ -34,7 +34,7 @@ func (c *conversion) convertSubnets() {
 		return
 	}
 	c.class.SubnetSelectorTerms = subnetTerms(g.Subnets)
-	c.converted(setting, list(g.Subnets), "EC2NodeClass.subnetSelectorTerms", "")
+	c.converted(setting, list(g.Subnets), "spec.subnetSelectorTerms", "")
 	// Where the zones are unknown, the subnets still confine the pool to them.
 	if len(g.Zones) > 0 {
 		c.require(corev1.LabelTopologyZone, corev1.NodeSelectorOpIn, g.Zones...)
@@ -135,7 +135,7 @@ func (c *conversion) convertInterfaces() {
 	primary, field := primaryInterface(c.group.Launch.Data), c.templateField("NetworkInterfaces.")
 	if public := primary.AssociatePublicIpAddress; public != nil {
 		c.class.AssociatePublicIPAddress = public
-		c.converted(field+"AssociatePublicIpAddress", fmt.Sprint(*public), "EC2NodeClass.associatePublicIPAddress", "")
+		c.converted(field+"AssociatePublicIpAddress", fmt.Sprint(*public), "spec.associatePublicIPAddress", "")
 	}
 	if subnet := aws.ToString(primary.SubnetId); subnet != "" && !slices.Equal(c.group.Subnets, []string{subnet}) {
 		c.dropped(field+"SubnetId", subnet, "", "The group's own subnets replace it, as they do today.")
@@ -151,7 +151,7 @@ func (c *conversion) convertInterfaces() {
 			c.dropped(setting, value, "setting-lost", "Karpenter assigns prefixes only of the cluster's IP family, so new nodes lack %s.", setting)
 		case c.supports(sincePrefixCount, setting, value, "setting-lost"):
 			c.class.IPPrefixCount = prefixes.count
-			c.converted(setting, value, "EC2NodeClass.ipPrefixCount", "")
+			c.converted(setting, value, "spec.ipPrefixCount", "")
 		}
 	}
 	tracking, setting := primary.ConnectionTrackingSpecification, field+"ConnectionTrackingSpecification"
@@ -159,7 +159,7 @@ func (c *conversion) convertInterfaces() {
 		c.class.ConnectionTracking = &awsv1.ConnectionTracking{
 			TCPEstablishedTimeout: tracking.TcpEstablishedTimeout, UDPStreamTimeout: tracking.UdpStreamTimeout, UDPTimeout: tracking.UdpTimeout,
 		}
-		c.converted(setting, value, "EC2NodeClass.connectionTracking", "")
+		c.converted(setting, value, "spec.connectionTracking", "")
 	}
 	if c.env.isIPv6() {
 		c.record(nodegroup.Entry{Setting: "cluster.ipFamily", Value: "ipv6", Fate: nodegroup.Converted, Note: "Karpenter detects IPv6, and gives each node an address."})
@@ -190,7 +190,7 @@ func (c *conversion) convertInterfaceLayout() {
 		c.dropped(setting, value, "setting-essential", "The template's interfaces have different subnets or security groups, and Karpenter gives all of a node's the same. New nodes would have only the first.")
 	case c.supports(sinceInterfaces, setting, value, "karpenter-too-old-for-group"):
 		c.class.NetworkInterfaces = layout
-		c.converted(setting, value, "EC2NodeClass.networkInterfaces", "")
+		c.converted(setting, value, "spec.networkInterfaces", "")
 	}
 }
 

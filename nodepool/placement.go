@@ -35,24 +35,24 @@ func (c *conversion) convertPlacement() {
 	}
 	if value != "" && c.supports(sincePlacementGroups, setting, value, "setting-lost") {
 		c.class.PlacementGroupSelector = &selector
-		c.converted(setting, value, "EC2NodeClass.placementGroupSelector", "")
+		c.converted(setting, value, "spec.placementGroupSelector", "")
 	}
 
 	if cpu := data.CpuOptions; cpu != nil && cpu.NestedVirtualization != "" {
 		setting, value := "launchTemplate.CpuOptions.NestedVirtualization", string(cpu.NestedVirtualization)
 		if value == "disabled" {
-			c.converted(setting, value, "EC2NodeClass.cpuOptions", "unset")
+			c.converted(setting, value, "spec.cpuOptions", "unset")
 		} else if c.supports(sinceCPUOptions, setting, value, "karpenter-too-old-for-group") {
 			c.class.CPUOptions = &awsv1.CPUOptions{NestedVirtualization: &value}
-			c.converted(setting, value, "EC2NodeClass.cpuOptions", "")
+			c.converted(setting, value, "spec.cpuOptions", "")
 		}
 	}
 	if value := aws.ToString(asg.Context); value != "" {
 		c.class.Context = &value
-		c.converted("asg.Context", value, "EC2NodeClass.context", "")
+		c.converted("asg.Context", value, "spec.context", "")
 	}
 	if data.Monitoring != nil && data.Monitoring.Enabled != nil {
 		c.class.DetailedMonitoring = data.Monitoring.Enabled
-		c.converted(c.templateField("Monitoring.Enabled"), fmt.Sprint(*data.Monitoring.Enabled), "EC2NodeClass.detailedMonitoring", "")
+		c.converted(c.templateField("Monitoring.Enabled"), fmt.Sprint(*data.Monitoring.Enabled), "spec.detailedMonitoring", "")
 	}
 }

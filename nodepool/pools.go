@@ -38,7 +38,7 @@ func (env *environment) assemble(all []*conversion) []Pool {
 		if name != first.group.Name {
 			first.record(nodegroup.Entry{
 				Setting: first.groupField("NodegroupName", "AutoScalingGroupName"), Value: first.group.Name, Fate: nodegroup.Approximated,
-				Target: "NodePool.metadata.name", Result: name, Note: "The group's name is taken, or is not a valid name for a NodePool.",
+				Target: "metadata.name", Result: name, Note: "The group's name is taken, or is not a valid name for a NodePool.",
 			})
 		}
 		pools = append(pools, built...)

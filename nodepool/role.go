@@ -18,17 +18,17 @@ func (c *conversion) convertRole() {
 	switch {
 	case c.override.InstanceProfile != "":
 		c.class.InstanceProfile = aws.String(nameInARN(c.override.InstanceProfile))
-		c.overridden(setting, value, "EC2NodeClass.instanceProfile", *c.class.InstanceProfile, "instanceProfile")
+		c.overridden(setting, value, "spec.instanceProfile", *c.class.InstanceProfile, "instanceProfile")
 	case c.override.Role != "":
 		c.class.Role = nameInARN(c.override.Role)
-		c.overridden(setting, value, "EC2NodeClass.role", c.class.Role, "role")
+		c.overridden(setting, value, "spec.role", c.class.Role, "role")
 	case g.RoleARN != "":
 		// The role rather than its profile, which is often deleted with the group.
 		c.class.Role = nameInARN(g.RoleARN)
-		c.converted(setting, value, "EC2NodeClass.role", c.class.Role)
+		c.converted(setting, value, "spec.role", c.class.Role)
 	case g.InstanceProfile != "":
 		c.class.InstanceProfile = aws.String(g.InstanceProfile)
-		c.converted(setting, value, "EC2NodeClass.instanceProfile", "")
+		c.converted(setting, value, "spec.instanceProfile", "")
 	default:
 		c.fail(nodegroup.Entry{Setting: setting, Fate: nodegroup.Unknown, Code: "role-unknown",
 			Note: "The input shows no IAM role or instance profile for the group's nodes, so it has no manifests.",

@@ -37,6 +37,15 @@ func (c *conversion) checkSources() {
 	}
 }
 
+// quietAssumptions leaves one finding for a missing template, not one for each guess that follows from it.
+func (c *conversion) quietAssumptions() {
+	for i, entry := range c.ledger {
+		if c.group.Launch.Missing && strings.HasSuffix(entry.Code, "-assumed") {
+			c.ledger[i].Code = ""
+		}
+	}
+}
+
 func shellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 // recordTheRest accounts for every setting that no feature converts.

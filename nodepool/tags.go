@@ -110,7 +110,7 @@ func (c *conversion) addTags(setting string, tags map[string]string) {
 		copied = append(copied, key)
 	}
 	if len(copied) > 0 {
-		c.converted(setting, list(copied), "EC2NodeClass.tags", "")
+		c.converted(setting, list(copied), "spec.tags", "")
 	}
 	for _, why := range slices.Sorted(maps.Keys(left)) {
 		c.dropped(setting, list(left[why]), "", "%s", why)

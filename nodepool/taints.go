@@ -56,7 +56,7 @@ func (c *conversion) convertTaint(setting string, taint corev1.Taint) {
 		c.dropped(setting, text, "", "Karpenter adds and removes this taint itself.")
 	case c.isStartupTaint(taint.Key):
 		spec.StartupTaints = append(spec.StartupTaints, taint)
-		entry := nodegroup.Entry{Setting: setting, Value: text, Fate: nodegroup.Converted, Target: "NodePool.startupTaints"}
+		entry := nodegroup.Entry{Setting: setting, Value: text, Fate: nodegroup.Converted, Target: "spec.template.spec.startupTaints"}
 		if agent := agents[taint.Key]; agent != nil && len(c.env.DaemonSets) > 0 && !c.env.runs(agent) {
 			entry.Code = "startup-taint-without-agent"
 			entry.Note = fmt.Sprintf("No DaemonSet in the input removes the taint %s, and a node that keeps it takes no pods.", taint.Key)
@@ -64,7 +64,7 @@ func (c *conversion) convertTaint(setting string, taint corev1.Taint) {
 		c.record(entry)
 	default:
 		spec.Taints = append(spec.Taints, taint)
-		c.converted(setting, text, "NodePool.taints", "")
+		c.converted(setting, text, "spec.template.spec.taints", "")
 	}
 }
 
@@ -111,7 +111,7 @@ func (c *conversion) addCiliumTaint() {
 	}
 	taint := corev1.Taint{Key: ciliumTaint, Effect: corev1.TaintEffectNoSchedule}
 	spec.StartupTaints = append(spec.StartupTaints, taint)
-	c.record(nodegroup.Entry{Setting: "Cilium", Fate: nodegroup.Converted, Target: "NodePool.startupTaints", Result: taint.ToString(),
+	c.record(nodegroup.Entry{Setting: "Cilium", Fate: nodegroup.Converted, Target: "spec.template.spec.startupTaints", Result: taint.ToString(),
 		Note: "Cilium taints each new node until its agent is ready. Unless told so, Karpenter launches more nodes meanwhile."})
 }
 
