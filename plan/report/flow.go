@@ -106,7 +106,7 @@ func flowOf(p *plan.Plan) flow {
 func newBox(x, row, width int, title, detail string) box {
 	return box{
 		X: x, Y: flowTop + row*boxPitch, Width: width, Height: boxHeight,
-		Title: clip(title, width/10), Detail: clip(detail, width/7), Tooltip: title + ": " + detail,
+		Title: clip(title, width/11), Detail: clip(detail, width/7), Tooltip: title + ": " + detail,
 	}
 }
 

@@ -26,6 +26,9 @@ func forecastFacts(p *plan.Plan) []fact {
 	if f.LikeForLike.Nodes != nil || f.Consolidated.Nodes != nil {
 		facts = append(facts, fact{"Cost", fmt.Sprintf("%s today → %s moved → %s consolidated", fleet(f.Today), fleet(f.LikeForLike), fleet(f.Consolidated))})
 	}
+	if f.Today.HourlyUSD != nil && f.PriceSource != "" {
+		facts = append(facts, fact{"Prices", f.PriceSource})
+	}
 	if total := totalDuration(f); total != "" {
 		facts = append(facts, fact{"Takes", joinPresent("; ", "about "+total+", plus waiting for Jobs and approvals", peakNodes(f))})
 	}
@@ -36,7 +39,7 @@ func peakNodes(f *forecast.Forecast) string {
 	if f.PeakSurge.Nodes == nil || *f.PeakSurge.Nodes <= 0 {
 		return ""
 	}
-	return "at most " + count(*f.PeakSurge.Nodes, "extra node")
+	return "a peak of " + count(*f.PeakSurge.Nodes, "extra node")
 }
 
 func nodeCount(f forecast.Fleet) string {

@@ -31,7 +31,7 @@ func wantInOrder(t *testing.T, output string, parts ...string) {
 func TestSummarySaysWhatBlocksAndWhatToRun(t *testing.T) {
 	p := samplePlan("")
 	wantInOrder(t, render(t, planFormats["summary"], p),
-		"2 groups, 6 nodes, 1 workload", "1 NodePool, 1 EC2NodeClass", "4 nodes, $2.00/h today", "3 nodes, $1.50/h consolidated",
+		"2 groups, 6 nodes, 1 workload", "1 NodePool, 1 EC2NodeClass", "4 nodes, $2.00/h today", "3 nodes, $1.50/h consolidated", "Prices   a list",
 		"Blocked: 1 blocker, 2 warnings, 1 info, 1 waived. Phases before drain can be applied.",
 		"pdb-blocks-drain", "Deployment/shop/web", "karpenter-migrate show plan.yaml", "karpenter-migrate explain pdb-blocks-drain")
 

@@ -12,7 +12,9 @@ import (
 	"golang.org/x/net/html"
 	"mvdan.cc/sh/v3/shell"
 
+	"github.com/karpentermigrate/karpenter-migrate/fixtures"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/config"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 	"github.com/karpentermigrate/karpenter-migrate/plan/report"
 )
@@ -123,6 +125,40 @@ func TestSecretsAreMaskedInEveryFormat(t *testing.T) {
 	}
 	if !strings.Contains(*class.Spec.UserData, "hunter2") || entry.Value != secretLine {
 		t.Error("rendering changed the plan itself")
+	}
+}
+
+// Conversion takes user data apart, and a piece in the ledger may have lost the name that marks it as secret.
+func TestSecretsStayMaskedOnceUserDataIsTakenApart(t *testing.T) {
+	c := fixtures.NewCluster("secrets")
+	c.AddGroup(fixtures.Group{Name: "al2", SelfManaged: true, AMIType: "AL2_x86_64", Version: "1.32", UserData: `#!/bin/bash
+/etc/eks/bootstrap.sh secrets --join-token hunter2a --kubelet-extra-args '--registry-password=hunter2b --api-token hunter2c'
+agent register --password hunter2d
+`})
+	c.AddGroup(fixtures.Group{Name: "bottlerocket", AMIType: "BOTTLEROCKET_x86_64", UserData: `[settings.kubernetes]
+bootstrap-token = "hunter2e"
+unheard-of-password = "hunter2f"
+[[settings.container-registry.credentials]]
+registry = "example.com"
+password = "hunter2g"
+`})
+	s, err := c.Snapshot()
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, err := plan.Build(s, config.Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if file, err := p.Marshal(); err != nil || !strings.Contains(string(file), "hunter2") {
+		t.Fatalf("the plan holds no secret to mask: %v", err)
+	}
+	for name, format := range planFormats {
+		for line := range strings.Lines(render(t, format, p)) {
+			if strings.Contains(line, "hunter2") {
+				t.Errorf("%s: %s", name, line)
+			}
+		}
 	}
 }
 
