@@ -1,0 +1,106 @@
+// Package live_test compares a scan of a real API server with the files that it was loaded from.
+// It stands apart because the sandbox takes over its package's process.
+package live_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/karpentermigrate/karpenter-migrate/fixtures"
+	"github.com/karpentermigrate/karpenter-migrate/fixtures/sandbox"
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+func TestMain(m *testing.M) { sandbox.Main(m) }
+
+func TestAScanShowsWhatTheFilesShow(t *testing.T) {
+	for _, name := range fixtures.Names() {
+		t.Run(name, func(t *testing.T) {
+			saved, err := fixtures.Example(name)
+			if err != nil {
+				t.Fatal(err)
+			}
+			s := sandbox.New(t, saved, sandbox.Options{Light: true})
+			scanned, err := snapshot.Scan(t.Context(), s.Cluster, &snapshot.Connection{Kube: s.Config, AWS: s.AWS}, nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, gap := range scanned.Gaps {
+				if !gap.Optional {
+					t.Errorf("gap: %+v", gap)
+				}
+			}
+			want := facts(t, saved)
+			if diff := cmp.Diff(want, facts(t, scanned)); diff != "" {
+				t.Errorf("scan (+) differs from the files (-):\n%s", diff)
+			}
+
+			var file bytes.Buffer
+			if err := snapshot.Write(&file, scanned); err != nil {
+				t.Fatal(err)
+			}
+			dump, err := s.Kubectl("get", "nodes,pods,deploy,rs,sts,ds,jobs,cronjobs,pdb,hpa,pvc", "-A", "-o", "yaml").Output()
+			if err != nil {
+				t.Fatal(err)
+			}
+			written, dumped := load(t, file.Bytes()), load(t, dump)
+			if diff := cmp.Diff(want, facts(t, written)); diff != "" {
+				t.Errorf("the written scan (+) differs from the files (-):\n%s", diff)
+			}
+			if diff := cmp.Diff(encode(t, scanned.Kubernetes.Pods), encode(t, dumped.Kubernetes.Pods)); diff != "" {
+				t.Errorf("pods from kubectl (+) are trimmed unlike scanned ones (-):\n%s", diff)
+			}
+		})
+	}
+}
+
+func load(t *testing.T, file []byte) *snapshot.Snapshot {
+	t.Helper()
+	s, err := snapshot.Load([]string{"-"}, bytes.NewReader(file))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func encode(t *testing.T, value any) string {
+	t.Helper()
+	text, err := json.MarshalIndent(value, "", " ")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+// facts leaves out what an API server adds, such as defaults and UIDs.
+func facts(t *testing.T, s *snapshot.Snapshot) map[string]string {
+	all := map[string]string{
+		"EBS key":     s.AWS.DefaultEBSKey,
+		"config maps": fmt.Sprint(len(s.Kubernetes.ConfigMaps)),
+		"volumes":     fmt.Sprint(len(s.Kubernetes.Claims), len(s.Kubernetes.Volumes)),
+		"budgets":     fmt.Sprint(len(s.Kubernetes.PDBs), len(s.Kubernetes.HPAs)),
+		"automation":  fmt.Sprint(len(s.AWS.LifecycleHooks), len(s.AWS.ScheduledActions)),
+	}
+	for _, g := range nodegroup.Resolve(&s.AWS, s.Kubernetes.Nodes) {
+		all["group "+g.Name] = encode(t, []any{
+			g.Min, g.Max, g.InstanceTypes, g.CapacityTypes, g.Zones, g.Subnets, g.Labels, g.Taints, g.Architecture, g.OS, g.RoleARN, len(g.Nodes),
+			g.Launch.Version, g.Launch.Missing, g.Launch.Data, g.Launch.Generated,
+		})
+	}
+	for _, w := range workload.Index(&s.Kubernetes).All {
+		var nodes []string
+		for _, pod := range w.Pods {
+			nodes = append(nodes, pod.Spec.NodeName)
+		}
+		spec := w.Template.Spec
+		all[fmt.Sprint(w.Ref)] = encode(t, []any{w.Replicas, strings.Join(nodes, " "), w.Template.Annotations, spec.NodeSelector, spec.Affinity, spec.Containers[0].Args})
+	}
+	return all
+}
