@@ -26,18 +26,27 @@ const (
 	PDBOnly  Protection = "pdb-only"
 )
 
-// Config is the config file. Its zero value means every default.
+// Config is the config file. Its zero value means every default. The comments
+// on its fields, and on theirs, are also the reference in docs/config.md.
 type Config struct {
-	// KarpenterVersion is the release to write manifests for, such as "1.8".
-	KarpenterVersion string           `json:"karpenterVersion,omitempty"`
-	Strategy         Strategy         `json:"strategy,omitempty"`
-	Protection       Protection       `json:"protection,omitempty"`
-	Groups           map[string]Group `json:"groups,omitempty"`
-	Improve          Improve          `json:"improve,omitzero"`
-	Waves            []Wave           `json:"waves,omitempty"`
-	Consent          []Consent        `json:"consent,omitempty"`
-	Waive            []Waiver         `json:"waive,omitempty"`
-	Pace             Pace             `json:"pace,omitzero"`
+	// KarpenterVersion is the release to write manifests for, such as 1.8. By default, the installed one.
+	KarpenterVersion string `json:"karpenterVersion,omitempty"`
+	// Strategy is how workloads are kept off the new nodes until their turn.
+	Strategy Strategy `json:"strategy,omitempty"`
+	// Protection is how safe-to-evict annotations are converted.
+	Protection Protection `json:"protection,omitempty"`
+	// Groups are overrides by node group name. A name that matches no group is an error.
+	Groups map[string]Group `json:"groups,omitempty"`
+	// Improve holds the opt-in departures from a like-for-like move.
+	Improve Improve `json:"improve,omitzero"`
+	// Waves are the shifts, in order. They replace the default canary and rest.
+	Waves []Wave `json:"waves,omitempty"`
+	// Consent lists the harms that the migration may do.
+	Consent []Consent `json:"consent,omitempty"`
+	// Waive lists the findings that you accept.
+	Waive []Waiver `json:"waive,omitempty"`
+	// Pace sets how fast the migration goes.
+	Pace Pace `json:"pace,omitzero"`
 }
 
 // Keep says that a group stays unconverted, and how it is sized afterwards.
@@ -53,35 +62,44 @@ const (
 
 // Group overrides what the plan would do with one node group.
 type Group struct {
+	// Keep leaves the group unconverted. true means fixed, and false means never.
 	Keep Keep `json:"keep,omitempty"`
 	// Standby is how many empty nodes the group keeps until it is retired.
 	Standby int32 `json:"standby,omitempty"`
-	// Role or InstanceProfile replaces the group's own on the new nodes.
-	Role            string `json:"role,omitempty"`
+	// Role is the IAM role of the new nodes, instead of the group's.
+	Role string `json:"role,omitempty"`
+	// InstanceProfile is the instance profile of the new nodes, instead of a role.
 	InstanceProfile string `json:"instanceProfile,omitempty"`
 	// AMIFamily settles how a custom AMI bootstraps.
 	AMIFamily string `json:"amiFamily,omitempty"`
 	// AMI is an AMI id or a Karpenter alias to use instead of the group's.
-	AMI           string   `json:"ami,omitempty"`
+	AMI string `json:"ami,omitempty"`
+	// InstanceTypes are the pool's instance types, instead of the group's.
 	InstanceTypes []string `json:"instanceTypes,omitempty"`
-	MaxPods       int32    `json:"maxPods,omitempty"`
+	// MaxPods is the kubelet's limit on pods, instead of the one found.
+	MaxPods int32 `json:"maxPods,omitempty"`
 	// UserData replaces the converted user data; an empty string means none.
 	UserData *string `json:"userData,omitempty"`
 }
 
 // Improve holds the opt-in departures from a like-for-like move.
 type Improve struct {
-	MergeGroups        bool `json:"mergeGroups,omitempty"`
+	// MergeGroups makes one pool of groups that differ only by zone or instance type, where nothing is lost.
+	MergeGroups bool `json:"mergeGroups,omitempty"`
+	// WidenInstanceTypes lets a pool use instance types like the group's own.
 	WidenInstanceTypes bool `json:"widenInstanceTypes,omitempty"`
-	OnDemandFallback   bool `json:"onDemandFallback,omitempty"`
+	// OnDemandFallback lets a spot pool launch on-demand nodes when there is no spot capacity.
+	OnDemandFallback bool `json:"onDemandFallback,omitempty"`
 }
 
 // Wave picks the workloads of one shift: those that match any of its fields.
 type Wave struct {
+	// Namespaces are the namespaces whose workloads it picks. A * matches any part of a name.
 	Namespaces []string `json:"namespaces,omitempty"`
-	// Workloads are named Kind/namespace/name.
-	Workloads []string              `json:"workloads,omitempty"`
-	Selector  *metav1.LabelSelector `json:"selector,omitempty"`
+	// Workloads are the workloads that it picks, as Kind/namespace/name. A * matches within one part.
+	Workloads []string `json:"workloads,omitempty"`
+	// Selector picks workloads by the labels of their pods.
+	Selector *metav1.LabelSelector `json:"selector,omitempty"`
 }
 
 // Harm is something that the migration does only with consent.
@@ -97,6 +115,7 @@ const (
 
 // Consent allows one harm to the subjects it names.
 type Consent struct {
+	// Allow is the harm.
 	Allow Harm `json:"allow"`
 	// Subject is Kind/namespace/name, or Node/name. A * matches within one part.
 	Subject string `json:"subject"`
@@ -104,10 +123,12 @@ type Consent struct {
 
 // Waiver accepts a finding.
 type Waiver struct {
+	// Code is the finding's code.
 	Code string `json:"code"`
-	// Subject narrows the waiver as in Consent. Empty means every subject.
+	// Subject narrows the waiver to one subject. A * matches within one part. Empty means every subject.
 	Subject string `json:"subject,omitempty"`
-	Reason  string `json:"reason"`
+	// Reason says why it is safe. It is required, and shown with the finding.
+	Reason string `json:"reason"`
 }
 
 // Pace sets how fast a migration goes.

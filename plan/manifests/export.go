@@ -2,16 +2,12 @@ package manifests
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
-	"net/url"
 	"os"
 	"path"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan"
@@ -25,12 +21,9 @@ const (
 	kitFolder         = "install-karpenter"
 	// markFile holds the mark in a folder that has no kustomization.
 	markFile = ".karpenter-migrate"
-	// mark starts each kustomization, and tells our folders from the user's.
+	// mark starts each file that can hold a comment, and tells ours from the user's.
 	mark = "# Written by karpenter-migrate, which replaces this folder when it exports again.\n"
 )
-
-// folder maps slash-separated paths to their content.
-type folder map[string][]byte
 
 // component is a kustomization whose patches reach the resources of the one that includes it.
 type component struct {
@@ -104,8 +97,8 @@ func Export(dir string, p *plan.Plan, only string, kit ...installkit.File) ([]st
 
 // addComponent adds what leads to the wanted states, from the other ones or from the original workloads.
 func (f folder) addComponent(under, when string, objects []plan.Object, h *history, wanted, other map[workload.Ref]state) error {
-	var text bytes.Buffer
-	if err := YAML(&text, objects); err != nil {
+	text := bytes.NewBufferString(mark)
+	if err := YAML(text, objects); err != nil {
 		return err
 	}
 	f[path.Join(under, "objects.yaml")] = text.Bytes()
@@ -125,71 +118,14 @@ func (f folder) addComponent(under, when string, objects []plan.Object, h *histo
 			continue
 		}
 		file := path.Join("patches", fileName(ref.Namespace), fileName(strings.ToLower(ref.Kind)+"-"+ref.Name)+".yaml")
-		if f[path.Join(under, file)], err = document.YAML(fields); err != nil {
+		body, err := document.YAML(fields)
+		if err != nil {
 			return fmt.Errorf("%s: %w", ref, err)
 		}
+		f[path.Join(under, file)] = append([]byte(mark), body...)
 		index.Patches = append(index.Patches, patchEntry{file, target{ref.Kind, ref.Namespace, regexp.QuoteMeta(ref.Name)}})
 	}
 	listing, err := document.YAML(index)
 	f[path.Join(under, kustomizationFile)] = fmt.Appendf(nil, "%s# Everything as it stands %s.\n%s", mark, when, listing)
 	return err
-}
-
-// fileName keeps a name from the input to one path element, of a length that file systems take.
-func fileName(name string) string {
-	const longest = 200
-	safe := url.QueryEscape(name)
-	if len(safe) > longest || strings.HasPrefix(safe, ".") {
-		return strings.TrimLeft(safe[:min(len(safe), longest)], ".") + "-" + document.Digest(name)[len("sha256:"):][:12]
-	}
-	return safe
-}
-
-func isOurs(dir string) bool {
-	return slices.ContainsFunc([]string{kustomizationFile, markFile}, func(name string) bool {
-		text, err := os.ReadFile(filepath.Join(dir, name))
-		return err == nil && bytes.HasPrefix(text, []byte(strings.TrimSpace(mark)))
-	})
-}
-
-// replaceFolders writes them all aside before it replaces any. A nil folder is removed.
-func replaceFolders(dir string, folders map[string]folder) error {
-	names := slices.Sorted(maps.Keys(folders))
-	for _, name := range names {
-		if name != fileName(name) || name == "" {
-			return fmt.Errorf("the plan has a phase named %q, which cannot name a folder", name)
-		}
-		if _, err := os.Lstat(filepath.Join(dir, name)); !errors.Is(err, fs.ErrNotExist) && !isOurs(filepath.Join(dir, name)) {
-			return fmt.Errorf("%s is in the way, and is not from an earlier export; move it, or choose another folder", filepath.Join(dir, name))
-		}
-	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	aside, err := os.MkdirTemp(dir, ".karpenter-migrate-*")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(aside)
-	for name, files := range folders {
-		for file, text := range files {
-			file = filepath.Join(aside, name, filepath.FromSlash(file))
-			// Objects hold user data, which may hold secrets.
-			if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, text, 0o600)); err != nil {
-				return err
-			}
-		}
-	}
-	for _, name := range names {
-		if err := os.RemoveAll(filepath.Join(dir, name)); err != nil {
-			return err
-		}
-		if folders[name] == nil {
-			continue
-		}
-		if err := os.Rename(filepath.Join(aside, name), filepath.Join(dir, name)); err != nil {
-			return err
-		}
-	}
-	return nil
 }
