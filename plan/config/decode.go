@@ -18,7 +18,7 @@ import (
 
 // Aliases let a small file expand without bound.
 const (
-	maxValues     = 1_000_000
+	maxValues     = 100_000
 	maxMergeDepth = 16
 )
 

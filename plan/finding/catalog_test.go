@@ -16,7 +16,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 )
 
-var slug = regexp.MustCompile(`^[a-z][a-z0-9]*(-[a-z0-9]+)+$`)
+var slug = regexp.MustCompile(`^[a-z][a-z0-9]*(-[a-z0-9]+)*$`)
 
 func pages(t *testing.T) []finding.Page {
 	all, err := finding.Pages()
@@ -127,7 +127,7 @@ func TestCodesAndPagesMatch(t *testing.T) {
 				code := textOf(argument)
 				if _, known := finding.Lookup(code); known {
 					checked++
-				} else if slug.MatchString(code) {
+				} else if slug.MatchString(code) && strings.Contains(code, "-") {
 					t.Errorf("the package %s raises %s, which has no page", file.Name, code)
 				}
 			}
