@@ -75,14 +75,14 @@ func writeDump(w io.Writer, format string, nodes int) error {
 	node, pod := render(liveNode), render(livePod)
 	out := bufio.NewWriterSize(w, 1<<20)
 	for n := range nodes {
-		out.WriteString(head + strings.ReplaceAll(node, "NODE", strconv.Itoa(n)))
+		fmt.Fprint(out, head + strings.ReplaceAll(node, "NODE", strconv.Itoa(n)))
 		head = separator
 		for p := n * 30; p < (n+1)*30; p++ {
 			text := strings.ReplaceAll(strings.ReplaceAll(pod, "APP", strconv.Itoa(p/10)), "-POD", "-"+strconv.Itoa(p))
-			out.WriteString(separator + strings.ReplaceAll(text, "NODE", strconv.Itoa(n)))
+			fmt.Fprint(out, separator + strings.ReplaceAll(text, "NODE", strconv.Itoa(n)))
 		}
 	}
-	out.WriteString(tail)
+	fmt.Fprint(out, tail)
 	return out.Flush()
 }
 

@@ -28,7 +28,7 @@ func Write(w io.Writer, s *Snapshot) error {
 	out := &fileWriter{Writer: bufio.NewWriter(w)}
 	fmt.Fprintf(out, "{\n\"apiVersion\": %q,\n\"kind\": %q", formatVersion, formatKind)
 	if s.AWS.DefaultEBSKey != "" {
-		out.WriteString(",\n\"defaultEBSKey\": ")
+		fmt.Fprint(out, ",\n\"defaultEBSKey\": ")
 		out.value(json.Marshal(s.AWS.DefaultEBSKey))
 	}
 	for _, gap := range s.Gaps {
@@ -52,7 +52,7 @@ func Write(w io.Writer, s *Snapshot) error {
 		}
 	}
 	out.endList()
-	out.WriteString("\n}\n")
+	fmt.Fprint(out, "\n}\n")
 	if out.err != nil {
 		return fmt.Errorf("encoding the snapshot: %w", out.err)
 	}
@@ -68,7 +68,7 @@ type fileWriter struct {
 
 func (f *fileWriter) item(list string) *fileWriter {
 	if f.list == list {
-		f.WriteString(",\n")
+		fmt.Fprint(f, ",\n")
 		return f
 	}
 	f.endList()
@@ -79,7 +79,7 @@ func (f *fileWriter) item(list string) *fileWriter {
 
 func (f *fileWriter) endList() {
 	if f.list != "" {
-		f.WriteString("\n]")
+		fmt.Fprint(f, "\n]")
 	}
 }
 
@@ -87,7 +87,7 @@ func (f *fileWriter) value(encoded []byte, err error) {
 	if err != nil {
 		f.err = err
 	}
-	f.Write(encoded)
+	_, _ = f.Write(encoded) // Flush reports it.
 }
 
 func isOurs(t document.Type) bool { return strings.HasPrefix(t.APIVersion, formatGroup) }

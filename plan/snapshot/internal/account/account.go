@@ -122,7 +122,7 @@ func (r *reader) settleGroups(ctx context.Context) (Members, error) {
 			return Members{}, err
 		}
 	}
-	in.AutoScalingGroups = ownGroups(*in, r.Request.Cluster, members)
+	in.AutoScalingGroups = ownGroups(*in, r.Cluster, members)
 	return members, nil
 }
 
@@ -141,7 +141,7 @@ func (r *reader) nothingReadable() error {
 			reasons[f.Reason] = true
 		}
 	}
-	return fmt.Errorf("cannot read any node group of cluster %q: %s", r.Request.Cluster, strings.Join(slices.Sorted(maps.Keys(reasons)), "; "))
+	return fmt.Errorf("cannot read any node group of cluster %q: %s", r.Cluster, strings.Join(slices.Sorted(maps.Keys(reasons)), "; "))
 }
 
 // do runs a read, and records a failure instead of returning it.

@@ -26,7 +26,7 @@ var (
 
 func (r *reader) cluster(ctx context.Context) {
 	r.do(ctx, describeCluster, func() error {
-		out, err := r.EKS.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &r.Request.Cluster})
+		out, err := r.EKS.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &r.Cluster})
 		switch {
 		case err == nil:
 			r.Inventory.Cluster = out.Cluster
@@ -42,7 +42,7 @@ func (r *reader) cluster(ctx context.Context) {
 func (r *reader) nodegroups(ctx context.Context) {
 	var names []string
 	r.do(ctx, listNodegroups, func() error {
-		input := &eks.ListNodegroupsInput{ClusterName: &r.Request.Cluster, MaxResults: aws.Int32(100)}
+		input := &eks.ListNodegroupsInput{ClusterName: &r.Cluster, MaxResults: aws.Int32(100)}
 		return pages(ctx, eks.NewListNodegroupsPaginator(r.EKS, input), func(page *eks.ListNodegroupsOutput) {
 			names = append(names, page.Nodegroups...)
 		})
@@ -50,7 +50,7 @@ func (r *reader) nodegroups(ctx context.Context) {
 	each(distinct(names), func(name string) {
 		var group *ekstypes.Nodegroup
 		r.do(ctx, describeNodegroup, func() error {
-			out, err := r.EKS.DescribeNodegroup(ctx, &eks.DescribeNodegroupInput{ClusterName: &r.Request.Cluster, NodegroupName: &name})
+			out, err := r.EKS.DescribeNodegroup(ctx, &eks.DescribeNodegroupInput{ClusterName: &r.Cluster, NodegroupName: &name})
 			if err != nil {
 				return unlessGone(err)
 			}

@@ -52,7 +52,7 @@ func (r *reader) accessEntries(ctx context.Context) {
 	}
 	each(distinct(roles), func(role string) {
 		r.do(ctx, describeAccessEntry, func() error {
-			out, err := r.EKS.DescribeAccessEntry(ctx, &eks.DescribeAccessEntryInput{ClusterName: &r.Request.Cluster, PrincipalArn: &role})
+			out, err := r.EKS.DescribeAccessEntry(ctx, &eks.DescribeAccessEntryInput{ClusterName: &r.Cluster, PrincipalArn: &role})
 			if err == nil && out.AccessEntry != nil {
 				keep(r, &r.Inventory.AccessEntries, *out.AccessEntry)
 			}
