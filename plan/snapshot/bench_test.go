@@ -75,11 +75,11 @@ func writeDump(w io.Writer, format string, nodes int) error {
 	node, pod := render(liveNode), render(livePod)
 	out := bufio.NewWriterSize(w, 1<<20)
 	for n := range nodes {
-		fmt.Fprint(out, head + strings.ReplaceAll(node, "NODE", strconv.Itoa(n)))
+		fmt.Fprint(out, head+strings.ReplaceAll(node, "NODE", strconv.Itoa(n)))
 		head = separator
 		for p := n * 30; p < (n+1)*30; p++ {
 			text := strings.ReplaceAll(strings.ReplaceAll(pod, "APP", strconv.Itoa(p/10)), "-POD", "-"+strconv.Itoa(p))
-			fmt.Fprint(out, separator + strings.ReplaceAll(text, "NODE", strconv.Itoa(n)))
+			fmt.Fprint(out, separator+strings.ReplaceAll(text, "NODE", strconv.Itoa(n)))
 		}
 	}
 	fmt.Fprint(out, tail)
