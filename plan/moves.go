@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"mvdan.cc/sh/v3/syntax"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -29,6 +30,7 @@ func (b *builder) decideMoves() {
 		case shift != "":
 			m.planned.Move, m.planned.RestartsIn = workload.Shift, []string{shift, Finalize}
 			m.planned.Tolerations, m.planned.Affinity = m.Template.Spec.Tolerations, m.Template.Spec.Affinity
+			b.decideRespread(m)
 		case m.Ref.Kind == workload.DaemonSet:
 			b.decideToleration(m)
 		case b.moves(m):
@@ -36,6 +38,20 @@ func (b *builder) decideMoves() {
 		}
 		if b.protection.DoNotDisrupt[m.Ref] {
 			b.decideAnnotation(m)
+		}
+	}
+}
+
+// decideRespread announces the evictions that may follow the rollout in finalize. The
+// shift needs none: its affinity keeps the old pods' nodes out of the count.
+func (b *builder) decideRespread(m *mover) {
+	for _, c := range m.Template.Spec.TopologySpreadConstraints {
+		if c.WhenUnsatisfiable == corev1.DoNotSchedule && c.TopologyKey != corev1.LabelHostname &&
+			!slices.Contains(c.MatchLabelKeys, appsv1.DefaultDeploymentUniqueLabelKey) {
+			m.planned.MayRespread = true
+			b.report(finding.New("spread-may-need-evictions", m.Ref.String(),
+				"Its hard spread over %s counts the old pods during a rollout, so the one in finalize can end uneven. Pods are then evicted until it is even, and those restart a third time.", c.TopologyKey))
+			return
 		}
 	}
 }

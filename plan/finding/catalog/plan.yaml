@@ -118,3 +118,14 @@
   title: A waiver matches no finding
   why: Its subject is mistyped, or the trouble is gone and the waiver would hide its return.
   fix: Correct the waiver, or remove it from the config.
+- code: spread-may-need-evictions
+  severity: info
+  title: A rollout can leave a hard spread uneven
+  why: >-
+    The scheduler counts a rollout's old pods when it places the new ones, so
+    two pods in each of three zones can end as three, one and two. After its own
+    rollouts the migration evicts pods from the fullest zone, with room made
+    first and within the PDB, until the rule holds.
+  fix: >-
+    To avoid those restarts, and the same drift in every deploy, add
+    matchLabelKeys: [pod-template-hash] to the constraint.
