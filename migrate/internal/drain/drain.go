@@ -63,7 +63,7 @@ func Empty(ctx context.Context, r *run.Run, nodes Nodes) error {
 			return &run.Blocked{Summary: "the drain of " + nodes.Name + " needs consent", Obstacles: Holdups(r, view, left...)}
 		}
 		batches := lo.Chunk(inOrder(view, free), r.Plan.Settings.Pace.BatchNodes)
-		r.Say("draining %s of %s, %d to go after that", run.Count(len(batches[0]), "node"), nodes.Name, len(left)-len(batches[0]))
+		r.Say("%s: draining %d of %d left", nodes.Name, len(batches[0]), len(left))
 		if err := d.drainBatch(ctx, nodes, batches[0], lo.NthOrEmpty(batches, 1)); err != nil {
 			return err
 		}

@@ -59,7 +59,8 @@ func (b *Blocked) Error() string {
 // Await calls turn until it finds no obstacle. A turn may act as well as look.
 // The wait gives up when it has made no progress for the timeout.
 func (r *Run) Await(ctx context.Context, what string, turn func(*cluster.View) ([]Obstacle, error)) error {
-	least, progressed, spoke, news := math.MaxInt, time.Now(), time.Now(), false
+	progressed, spoke, news := time.Now(), time.Now(), false
+	last, fallenTo := math.MaxInt, map[int]bool{}
 	for {
 		view, err := r.Cluster.View(ctx)
 		if err != nil {
@@ -74,9 +75,12 @@ func (r *Run) Await(ctx context.Context, what string, turn func(*cluster.View) (
 		if err != nil || len(obstacles) == 0 {
 			return err
 		}
-		if left := weigh(obstacles); left < least {
-			least, progressed, news = left, time.Now(), true
+		// Work can be added, so any fall counts; but only once, or a pod that flaps would count for ever.
+		left := weigh(obstacles)
+		if left < last && !fallenTo[left] {
+			fallenTo[left], progressed, news = true, time.Now(), true
 		}
+		last = left
 		if time.Now().After(r.deadline(progressed, obstacles)) {
 			return giveUp(ctx, what, time.Since(progressed), obstacles)
 		}

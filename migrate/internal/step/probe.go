@@ -81,7 +81,7 @@ func doProbes(ctx context.Context, r *run.Run, step plan.Step) error {
 		// A node that came up wrong is left for the operator to look at.
 		return err
 	}
-	r.Say("a node of each of %s came up with its DaemonSets", run.Count(len(step.Pools), "pool"))
+	r.Say("%s came up, with the DaemonSets that belong there", run.Count(len(step.Pools), "probe node"))
 	if err := room.Close(ctx); err != nil {
 		return err
 	}
