@@ -1,0 +1,32 @@
+# The sandbox keeps its programs in the user's cache folder, and installs those that are missing.
+SANDBOX := go run ./fixtures/sandbox/cmd/sandbox
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
+
+# No test may reach a real AWS account.
+OFFLINE := AWS_EC2_METADATA_DISABLED=true AWS_ACCESS_KEY_ID=dummy AWS_SECRET_ACCESS_KEY=dummy AWS_ENDPOINT_URL=http://127.0.0.1:1
+
+.PHONY: build tools test lint sandbox chaos bench docs dist
+
+build: ## Build bin/karpenter-migrate.
+	go build -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/karpenter-migrate
+
+tools: ## Install what the tests and the linter need.
+	@$(SANDBOX) --install-only >/dev/null
+	@command -v chromium >/dev/null || { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -y -qq chromium; } || \
+		{ echo "The test of the HTML report needs chromium on PATH: install it." >&2; exit 1; }
+
+# One package at a time, since sandboxes use every core. -count=1 because the test cache cannot see the built binary.
+test: tools ## Run every test, those in the sandbox included.
+	$(OFFLINE) go test -count=1 -p 1 -parallel 3 -timeout 60m ./...
+
+chaos: tools ## Kill the binary at many more points of a migration and its rollback.
+	$(OFFLINE) go test -count=1 -parallel 3 -timeout 4h -v -run TestSIGKILL ./migrate -kill-seeds=$(or $(SEEDS),12)
+
+lint: ## Run golangci-lint on all code, tests too.
+	tools=$$($(SANDBOX) --install-only) && PATH="$$tools:$$PATH" golangci-lint run ./...
+
+# RUN goes by the environment and unexpanded, so its quotes and dollars reach the shell as typed.
+sandbox: export SANDBOX_RUN := $(value RUN)
+sandbox: ## Load EXAMPLE=name or FROM=path into a sandbox, and open a shell or run RUN='command'.
+	@$(SANDBOX) $(if $(FROM),--from '$(FROM)',--example '$(or $(EXAMPLE),shop)') --run "$$SANDBOX_RUN" $(SANDBOX_FLAGS)
