@@ -78,6 +78,8 @@ type Proposal struct {
 type Options struct {
 	// Operator names whoever holds the lock.
 	Operator string
+	// Pod is the name of the pod that the migration runs in, if it does.
+	Pod string
 	// Timeout replaces the plan's: how long a wait may go without progress.
 	Timeout time.Duration
 	// GitOps asks for changes to owned objects instead of making them.

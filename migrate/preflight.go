@@ -70,5 +70,5 @@ func (m *Migration) Preflight(ctx context.Context) (phase string, checks []Check
 
 func (m *Migration) preflight(ctx context.Context, phase plan.Phase) ([]preflight.Check, error) {
 	m.guardFinished()
-	return preflight.Run(ctx, m.run, m.clients.AWS, phase, m.options.Ignore)
+	return preflight.Run(ctx, m.run, m.clients.AWS, phase, preflight.Options{Ignore: m.options.Ignore, Pod: m.options.Pod})
 }

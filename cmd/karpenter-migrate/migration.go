@@ -34,6 +34,9 @@ func ignoreFlag() cli.Flag {
 // withMigration joins the plan to the cluster that the flags lead to.
 func withMigration(c *cli.Context, p *plan.Plan, options migrate.Options, use func(*migrate.Migration) error) error {
 	options.Operator, options.Timeout, options.GitOps, options.Ignore = operator(), c.Duration("timeout"), c.Bool("gitops"), c.StringSlice("ignore")
+	if os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
+		options.Pod = os.Getenv("HOSTNAME")
+	}
 	for _, name := range options.Ignore {
 		if !slices.Contains(migrate.IgnorableChecks(), name) {
 			return usagef("--ignore cannot be %q; choose from %s", name, strings.Join(migrate.IgnorableChecks(), ", "))

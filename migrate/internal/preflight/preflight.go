@@ -42,12 +42,21 @@ func found(result Result, fix, format string, args ...any) Check {
 	return Check{Result: result, Message: fmt.Sprintf(format, args...), Fix: fix}
 }
 
+// Options is what the checks need to know of the command that runs them.
+type Options struct {
+	// Ignore names checks whose failure is only a warning.
+	Ignore []string
+	// Pod is the pod that the command runs in, if it does.
+	Pod string
+}
+
 // checker holds what the checks of one phase read.
 type checker struct {
 	*run.Run
-	aws   aws.Config
-	phase plan.Phase
-	view  *cluster.View
+	aws     aws.Config
+	options Options
+	phase   plan.Phase
+	view    *cluster.View
 	// scan is the groups as AWS has them now.
 	scan *snapshot.Snapshot
 }
@@ -69,6 +78,7 @@ var checks = []struct {
 	{"clashes", false, (*checker).clashes},
 	{"quota", true, (*checker).quota},
 	{"consent", false, (*checker).consent},
+	{"own-pod", true, (*checker).ownPod},
 }
 
 // Ignorable returns the names of the checks whose failure an operator may overrule.
@@ -83,14 +93,14 @@ func Ignorable() []string {
 }
 
 // Run makes every check for the phase. The identity has been checked already.
-func Run(ctx context.Context, r *run.Run, config aws.Config, phase plan.Phase, ignore []string) ([]Check, error) {
-	c := &checker{Run: r, aws: config, phase: phase}
+func Run(ctx context.Context, r *run.Run, config aws.Config, phase plan.Phase, options Options) ([]Check, error) {
+	c := &checker{Run: r, aws: config, phase: phase, options: options}
 	var err error
 	if c.view, err = r.Cluster.View(ctx); err != nil {
 		return nil, err
 	}
-	options := snapshot.AWSOptions{Nodes: c.view.Nodes, GroupsOnly: true, ASGs: c.selfManaged()}
-	if c.scan, err = snapshot.ScanAWS(ctx, r.Plan.Cluster.Name, snapshot.NewAWSClients(config), options); err != nil {
+	groupsOnly := snapshot.AWSOptions{Nodes: c.view.Nodes, GroupsOnly: true, ASGs: c.selfManaged()}
+	if c.scan, err = snapshot.ScanAWS(ctx, r.Plan.Cluster.Name, snapshot.NewAWSClients(config), groupsOnly); err != nil {
 		return nil, err
 	}
 	var all []Check
@@ -101,7 +111,7 @@ func Run(ctx context.Context, r *run.Run, config aws.Config, phase plan.Phase, i
 		}
 		for _, answer := range answers {
 			answer.Name = check.name
-			if answer.Result == Fail && check.ignorable && slices.Contains(ignore, check.name) {
+			if answer.Result == Fail && check.ignorable && slices.Contains(options.Ignore, check.name) {
 				answer.Result, answer.Message = Warn, answer.Message+" (ignored as asked)"
 			}
 			all = append(all, answer)

@@ -1,0 +1,35 @@
+# Copy to .github/workflows. It expects migration/snapshot.json and migration/config.yaml,
+# and karpenter-migrate's source in tools/karpenter-migrate, as a submodule or a copy.
+name: Karpenter migration
+on:
+  pull_request:
+    paths: [migration/**]
+permissions:
+  contents: read
+  pull-requests: write
+jobs:
+  diff:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with: {submodules: true, persist-credentials: false}
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: tools/karpenter-migrate/go.mod
+          cache-dependency-path: tools/karpenter-migrate/go.sum
+      - name: Install
+        run: go install -C tools/karpenter-migrate ./cmd/karpenter-migrate
+      - name: Plan
+        run: |
+          karpenter-migrate plan --from migration/snapshot.json -c migration/config.yaml -o plan.yaml
+          karpenter-migrate show plan.yaml --format markdown > plan.md
+          karpenter-migrate diff plan.yaml --from migration/snapshot.json --format markdown > diff.md || [ $? -eq 1 ]
+      - name: Comment
+        env:
+          GH_TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.pull_request.number }}
+        run: |
+          gh pr comment "$NUMBER" --body-file plan.md
+          gh pr comment "$NUMBER" --body-file diff.md
+      - name: Fail on a blocker
+        run: karpenter-migrate plan --from migration/snapshot.json -c migration/config.yaml -o plan.yaml --fail-on blocker
