@@ -47,9 +47,10 @@ func splitPowerShell(src string) ([]psStatement, error) {
 					current.start, current.line = i, line
 				}
 			}
-			if c == '(' || c == '{' {
+			switch c {
+			case '(', '{':
 				depth++
-			} else if c == ')' || c == '}' {
+			case ')', '}':
 				if depth--; depth < 0 {
 					return nil, fmt.Errorf("line %d closes a bracket that is not open", line)
 				}
