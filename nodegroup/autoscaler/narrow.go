@@ -10,11 +10,40 @@ import (
 // Narrow makes the container scale only the given groups, each written as
 // min:max:asg. It replaces the discovery and --nodes flags, and touches no other.
 func Narrow(container *corev1.Container, nodes []string) {
-	container.Command, container.Args = slices.Clone(container.Command), slices.Clone(container.Args)
-	var added []string
+	var flags []string
 	for _, spec := range nodes {
-		added = append(added, "--nodes="+spec)
+		flags = append(flags, "--nodes="+spec)
 	}
+	selectGroups(container, flags)
+}
+
+// Widen undoes Narrow: the container scales the groups that the original did.
+// If no other flag has changed since, it is the original again to the letter.
+func Widen(container, original *corev1.Container) {
+	groupsThen, restThen := splitFlags(original)
+	switch groupsNow, restNow := splitFlags(container); {
+	case slices.Equal(groupsThen, groupsNow):
+	case slices.Equal(restThen, restNow):
+		container.Command, container.Args = original.Command, original.Args
+	default:
+		selectGroups(container, groupsThen)
+	}
+}
+
+// splitFlags parts the flags that choose groups from the other words.
+func splitFlags(container *corev1.Container) (groups, rest []string) {
+	for _, flag := range parseFlags(arguments(container, nil)) {
+		if flag.selectsGroups() {
+			groups = append(groups, "--"+flag.name+"="+flag.value)
+		}
+	}
+	without := container.DeepCopy()
+	selectGroups(without, nil)
+	return groups, slices.Concat(without.Command, without.Args)
+}
+
+func selectGroups(container *corev1.Container, added []string) {
+	container.Command, container.Args = slices.Clone(container.Command), slices.Clone(container.Args)
 	if script := findScript(container, nil); script != nil {
 		script.narrow(added)
 		return

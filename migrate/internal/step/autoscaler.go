@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -189,24 +188,5 @@ func (was autoscalerSettings) restore(object cluster.Object) {
 	if deployment, ok := object.(*appsv1.Deployment); ok && ptr.Deref(deployment.Spec.Replicas, 1) == 0 {
 		deployment.Spec.Replicas = &was.Replicas
 	}
-	container := containerOf(object, was.Container)
-	original := corev1.Container{Command: was.Command, Args: was.Args}
-	groupsThen, restThen := splitGroupFlags(original)
-	groupsNow, restNow := splitGroupFlags(*container)
-	switch {
-	case slices.Equal(groupsThen, groupsNow):
-	case slices.Equal(restThen, restNow):
-		container.Command, container.Args = was.Command, was.Args
-	default:
-		autoscaler.Narrow(container, nil)
-		container.Args = append(container.Args, groupsThen...)
-	}
-}
-
-// splitGroupFlags parts the words that choose the autoscaler's groups from the rest.
-func splitGroupFlags(container corev1.Container) (groups, rest []string) {
-	without := container.DeepCopy()
-	autoscaler.Narrow(without, nil)
-	rest = slices.Concat(without.Command, without.Args)
-	return lo.Without(slices.Concat(container.Command, container.Args), rest...), rest
+	autoscaler.Widen(containerOf(object, was.Container), &corev1.Container{Command: was.Command, Args: was.Args})
 }
