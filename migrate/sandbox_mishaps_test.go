@@ -53,15 +53,13 @@ func (r *rig) assertEvenOverZones(when string) {
 // The watcher fails this for any pod evicted with no room waiting, for two replicas
 // down at once, and for a restart that the plan did not announce.
 func TestKnownMishapsAreAvoided(t *testing.T) {
-	r := newRig(t, awkward, "")
+	r := newRig(t, awkward, "waves: [{workloads: [Deployment/default/pinned]}]\n")
 	before, recreated := r.state(), r.podIDs("recreate")
 	r.watched(r.asPlanned(), func() {
 		r.apply(0, "--through", "shift-1")
 		if r.onKarpenter("by-host") != 2 {
 			t.Error("a hard spread that would count the tainted nodes has to go in the first wave")
 		}
-
-		r.apply(0, "--through", "shift-2")
 		if moved := r.onKarpenter("zonal"); moved != 6 {
 			t.Errorf("a toleration alone moves nothing, and %d of 6 pods moved", moved)
 		}
