@@ -30,3 +30,7 @@ lint: ## Run golangci-lint on all code, tests too.
 sandbox: export SANDBOX_RUN := $(value RUN)
 sandbox: ## Load EXAMPLE=name or FROM=path into a sandbox, and open a shell or run RUN='command'.
 	@$(SANDBOX) $(if $(FROM),--from '$(FROM)',--example '$(or $(EXAMPLE),shop)') --run "$$SANDBOX_RUN" $(SANDBOX_FLAGS)
+
+docs: ## Generate the references from the code.
+	go test -short ./cmd/karpenter-migrate -run Docs -update
+	go test -short ./nodepool/internal/rules -update

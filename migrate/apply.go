@@ -67,6 +67,9 @@ func (m *Migration) Apply(ctx context.Context, request Request) (err error) {
 		return usageError("a rollback is under way; run rollback again to finish it first")
 	case len(header.Phases) > 0 && header.Strategy != string(p.Settings.Strategy):
 		return usageError(fmt.Sprintf("the migration began with strategy %s, and this plan has %s; roll back before changing it", header.Strategy, p.Settings.Strategy))
+	case len(phases) == 0 && request == Request{} && m.next() < len(p.Phases):
+		m.report("done", "Nothing to apply: only retire is left, which runs only when it is named.")
+		return nil
 	case len(phases) == 0:
 		m.report("done", "Nothing to apply: that is done already.")
 		return nil

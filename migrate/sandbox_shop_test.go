@@ -56,6 +56,8 @@ func (r *rig) assertForecast() {
 
 func TestShopMigratesByCordon(t *testing.T) {
 	r := newRig(t, example("shop"), "strategy: cordon\n")
+	// A plan made offline must serve as well as one made from the cluster.
+	r.expect(0, "plan", "--example", "shop", "-c", "config.yaml", "-o", planFile)
 	r.watched(r.asPlanned(), func() {
 		r.apply(0, "--through", "coexist")
 		if nodes := r.karpenterNodes(); len(nodes) > 0 {

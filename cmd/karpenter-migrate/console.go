@@ -18,7 +18,10 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/report"
 )
 
-var errDeclined = errors.New("not confirmed, so it was not begun")
+var (
+	errDeclined    = errors.New("not confirmed, so it was not begun")
+	errInterrupted = errors.New("interrupted at a safe point")
+)
 
 // console is the operator's side of apply and rollback: progress, proposals and prompts.
 type console struct {
@@ -114,7 +117,7 @@ func (o *console) show(proposal migrate.Proposal) error {
 // finish tells the operator where to go from here, however the run ended.
 func (o *console) finish(m *migrate.Migration, err error) error {
 	next := m.NextCommand()
-	_, refused := errors.AsType[*migrate.Refusal](err)
+	refused := errors.As(err, new(*migrate.Refusal))
 	switch {
 	case err == nil && len(next) == 0:
 		o.report(migrate.Event{Level: "done", Message: "The migration is complete."})
@@ -123,10 +126,11 @@ func (o *console) finish(m *migrate.Migration, err error) error {
 	case err == nil, refused, errors.Is(err, errDeclined), errors.Is(err, migrate.ErrUsage):
 	default:
 		if o.c.Context.Err() != nil {
-			err = errors.New("interrupted at a safe point")
+			err = errInterrupted
 		}
 		if o.c.Command.Name == "rollback" {
-			if next = []string{"rollback"}; o.c.IsSet("to") {
+			next = []string{"rollback"}
+			if o.c.IsSet("to") {
 				next = append(next, "--to", o.c.String("to"))
 			}
 		}

@@ -60,7 +60,7 @@ func withMigration(c *cli.Context, p *plan.Plan, options migrate.Options, use fu
 		defer m.Close()
 		err = use(m)
 	}
-	if _, refused := errors.AsType[*migrate.Refusal](err); refused {
+	if errors.As(err, new(*migrate.Refusal)) {
 		return lookAtThis("%w", err)
 	}
 	if errors.Is(err, migrate.ErrUsage) {
@@ -88,6 +88,11 @@ func commandLine(c *cli.Context, command []string) string {
 	}
 	if c.Bool("gitops") {
 		words = append(words, "--gitops")
+	}
+	if command[0] == "apply" {
+		for _, name := range c.StringSlice("ignore") {
+			words = append(words, "--ignore", name)
+		}
 	}
 	return report.Command(words...)
 }

@@ -22,7 +22,7 @@ const schedulerLag = 3 * time.Second
 // GrowGroups adds nodes to the groups for placeholders that wait for one. It acts
 // only in a rollback, and should be called once on every turn that reserves.
 func (c *Reserver) GrowGroups(ctx context.Context, view *cluster.View) error {
-	if !c.run.Backward {
+	if !c.run.Backward || !c.used {
 		return nil
 	}
 	members, err := c.run.Members(ctx, view)

@@ -39,6 +39,8 @@ type Reserver struct {
 	run   *run.Run
 	pools []*karpv1.NodePool
 	held  map[string]reservation
+	// used is set by the first placeholder. Until then no pod is moving, and no node needs holding.
+	used bool
 	// settled is since when each group has had every node it was asked for.
 	settled map[string]time.Time
 }
@@ -104,7 +106,7 @@ func (c *Reserver) hold(ctx context.Context, view *cluster.View, key string, bui
 	if err != nil {
 		return nil, false, fmt.Errorf("creating a placeholder pod in the namespace %s: %w", cluster.Namespace, err)
 	}
-	c.held[key] = reservation{pod, time.Now()}
+	c.held[key], c.used = reservation{pod, time.Now()}, true
 	return pod, false, nil
 }
 
