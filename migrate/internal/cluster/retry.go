@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,6 +16,10 @@ import (
 const (
 	retryFor       = 2 * time.Minute
 	requestTimeout = 30 * time.Second
+	// An API server that is starting denies everyone until it has read the RBAC rules.
+	// So a denial is doubted for a moment, and after an outage for longer.
+	doubtDenialFor     = 5 * time.Second
+	doubtAfterAnOutage = 45 * time.Second
 )
 
 // Sleep waits, unless ctx ends first.
@@ -32,7 +37,7 @@ func Sleep(ctx context.Context, duration time.Duration) error {
 // Retry repeats a request for as long as its failure may pass by itself.
 // A request that has been sent is not cancelled, so Ctrl-C leaves no doubt about it.
 func Retry(ctx context.Context, request func(context.Context) error) error {
-	deadline := time.Now().Add(retryFor)
+	deadline, doubtUntil := time.Now().Add(retryFor), time.Now().Add(doubtDenialFor)
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -43,15 +48,22 @@ func Retry(ctx context.Context, request func(context.Context) error) error {
 		switch {
 		case apierrors.IsUnauthorized(err):
 			return fmt.Errorf("the API server no longer accepts your credentials; renew them: %w", err)
+		case deniedByRBAC(err) && time.Now().Before(doubtUntil):
 		case !Passing(err):
 			return err
 		case time.Now().After(deadline):
 			return fmt.Errorf("still failing after %s: %w", retryFor, err)
+		default:
+			doubtUntil = time.Now().Add(doubtAfterAnOutage)
 		}
 		if err := Sleep(ctx, pause); err != nil {
 			return err
 		}
 	}
+}
+
+func deniedByRBAC(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "is forbidden: User ")
 }
 
 // Passing reports whether the failure is of a kind that goes away by itself.
