@@ -47,6 +47,11 @@ func (inv *Inventory) platform(g *Group) (architecture, os string) {
 	return architecture, cmp.Or(os, live[corev1.LabelOSStable], g.Labels[corev1.LabelOSStable], "linux")
 }
 
+// Boots reports whether an instance type has the group's architecture, as far as that is known.
+func (g *Group) Boots(instanceType string) bool {
+	return g.Architecture == "" || g.Architecture == architectureOf([]string{instanceType})
+}
+
 // architectureOf is empty unless the instance types agree.
 func architectureOf(instanceTypes []string) string {
 	var all []string

@@ -145,7 +145,14 @@ func (c *conversion) selectAMI(entry *nodegroup.Entry) awsv1.AMISelectorTerm {
 	return awsv1.AMISelectorTerm{Alias: strings.ToLower(c.eksFamily()) + "@latest"}
 }
 
+// lacksAlias reports whether no alias of the target Karpenter gives the group's instances their AMI.
 func (c *conversion) lacksAlias() bool {
+	switch {
+	case c.amiType() == "AL2023_ARM_64_NVIDIA":
+		return c.env.minor < sinceAL2023ArmNvidia
+	case c.amiType() == "BOTTLEROCKET_x86_64" && slices.ContainsFunc(c.instanceTypes, neuronType.MatchString):
+		return c.env.minor < sinceBottlerocketNeuron
+	}
 	return strings.HasSuffix(c.amiType(), "_FIPS") || strings.HasPrefix(c.amiType(), "WINDOWS_FULL")
 }
 

@@ -64,6 +64,9 @@ func (c *conversion) convertReservations(types []string) []string {
 		} else {
 			note += " Meanwhile they launch outside it."
 		}
+		if c.env.minor < sinceReservationsOn {
+			note += fmt.Sprintf(" Karpenter 1.%d uses no reservation unless its ReservedCapacity feature gate is on.", c.env.minor)
+		}
 		c.record(nodegroup.Entry{Setting: setting, Value: list(ids), Fate: nodegroup.Converted, Code: "capacity-reservation",
 			Target: "spec.capacityReservationSelectorTerms", Note: note})
 		return append(types, nodegroup.Reserved)
@@ -114,12 +117,8 @@ func (c *conversion) splitByCapacityType(spot Pool, names *namer) []Pool {
 		spot.NodePool.Spec.Weight = aws.Int32(weight - 1)
 	}
 
-	// The share is that of today's size, but no less than the base or one node.
 	size := max(c.scaling.Max, 1)
-	share := max(c.group.OnDemandAt(c.group.Desired), 1)
-	if d := c.group.ASG.MixedInstancesPolicy.InstancesDistribution; d != nil {
-		share = max(share, aws.ToInt32(d.OnDemandBaseCapacity))
-	}
+	share := c.onDemandShare(size)
 	for name, limit := range spot.NodePool.Spec.Limits {
 		node := spot.LargestNode[name]
 		nodes := (limit.Value()/max(node.Value(), 1)*int64(min(share, size)) + int64(size) - 1) / int64(size)
@@ -130,8 +129,20 @@ func (c *conversion) splitByCapacityType(spot Pool, names *namer) []Pool {
 	c.record(nodegroup.Entry{
 		Setting: "asg.MixedInstancesPolicy.InstancesDistribution", Value: rules.Describe(c.group.ASG.MixedInstancesPolicy.InstancesDistribution),
 		Fate: nodegroup.Approximated, Code: "capacity-split", Target: "spec.limits", Result: onDemand.NodePool.Name + ", " + spot.NodePool.Name,
-		Note: fmt.Sprintf("Karpenter keeps no ratio of on-demand to spot. NodePool %s is tried first and holds today's on-demand share, %d of at most %d; growth beyond it goes to spot, in %s.",
-			onDemand.NodePool.Name, share, size, spot.NodePool.Name),
+		Note: fmt.Sprintf("Karpenter keeps no ratio of on-demand to spot. NodePool %s is tried first and holds %d of at most %d; growth beyond it goes to spot, in %s. "+
+			"The group's on-demand share is %d today, and %d at its maximum size.",
+			onDemand.NodePool.Name, share, size, spot.NodePool.Name, c.group.OnDemandAt(c.group.Desired), c.group.OnDemandAt(size)),
 	})
 	return []Pool{onDemand, spot}
+}
+
+// onDemandShare is how much of a mixed group's maximum size stays on-demand.
+// A group that grows mostly on-demand gets the share of its maximum: with
+// today's, all its growth would be spot.
+func (c *conversion) onDemandShare(size int32) int32 {
+	d := c.group.ASG.MixedInstancesPolicy.InstancesDistribution
+	if aws.ToInt32(d.OnDemandPercentageAboveBaseCapacity) > 50 {
+		return c.group.OnDemandAt(size)
+	}
+	return max(c.group.OnDemandAt(c.group.Desired), aws.ToInt32(d.OnDemandBaseCapacity), 1)
 }

@@ -3,6 +3,8 @@ package nodepool_test
 import (
 	"encoding/base64"
 	"fmt"
+	"strings"
+	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
@@ -24,6 +26,22 @@ func (s *site) generate(data ec2types.ResponseLaunchTemplateData) {
 
 func (s *site) ami(amiType ekstypes.AMITypes, release string) {
 	s.ng.AmiType, s.ng.ReleaseVersion = amiType, &release
+}
+
+func (s *site) armGPU(karpenter string) {
+	s.ng.AmiType, s.ng.InstanceTypes, s.KarpenterVersion = "AL2023_ARM_64_NVIDIA", []string{"g5g.xlarge"}, karpenter
+	s.inv.InstanceTypes = append(s.inv.InstanceTypes, typeInfo("g5g.xlarge", 4, 8))
+}
+
+func (s *site) bottlerocketNeuron(karpenter string) {
+	s.ami("BOTTLEROCKET_x86_64", "1.34.0-18d04e52")
+	s.ng.InstanceTypes, s.KarpenterVersion = []string{"inf2.xlarge"}, karpenter
+	s.inv.InstanceTypes = append(s.inv.InstanceTypes, typeInfo("inf2.xlarge", 4, 16))
+}
+
+func (s *site) initializeFast(karpenter string) {
+	s.addVolume("/dev/xvda", volume{SnapshotId: aws.String("snap-1"), VolumeInitializationRate: aws.Int32(200)})
+	s.KarpenterVersion = karpenter
 }
 
 func (s *site) twoSecurityGroups(tagged int) {
@@ -79,6 +97,20 @@ var classConversions = []conversion{
 	}, want{"class.amiSelectorTerms": "[{id:ami-win}]", "class.amiFamily": "Windows2019"}, ""},
 	{"GPU", managed, func(s *site) { s.ng.AmiType, s.ng.InstanceTypes = "AL2023_x86_64_NVIDIA", []string{"g5.xlarge"} },
 		want{"class.amiSelectorTerms": "[{alias:al2023@v20250501}]"}, ""},
+	{"arm64 GPU once an alias has it", managed, func(s *site) { s.armGPU("1.4") }, want{"class.amiSelectorTerms": "[{alias:al2023@v20250501}]"}, ""},
+	{"arm64 GPU before that", managed, func(s *site) { s.armGPU("1.3") }, nil, "ami-unknown"},
+	{"arm64 GPU before that, by id", managed, func(s *site) {
+		s.armGPU("1.3")
+		s.generate(ec2types.ResponseLaunchTemplateData{ImageId: aws.String("ami-gpu")})
+	}, want{"class.amiSelectorTerms": "[{id:ami-gpu}]", "class.amiFamily": "AL2023"}, ""},
+	{"Neuron on Bottlerocket once an alias has it", managed, func(s *site) { s.bottlerocketNeuron("1.3") },
+		want{"class.amiSelectorTerms": "[{alias:bottlerocket@v1.34.0}]"}, ""},
+	{"Neuron on Bottlerocket before that", managed, func(s *site) { s.bottlerocketNeuron("1.2") }, nil, "ami-unknown"},
+	{"config's types of the same architecture", managed, func(s *site) { s.override(nodepool.Override{InstanceTypes: []string{"m5.xlarge"}}) },
+		want{"requires.instance-type": "In m5.xlarge"}, ""},
+	{"config's types of another architecture", managed, func(s *site) {
+		s.override(nodepool.Override{InstanceTypes: []string{"m5.xlarge", "m6g.large"}})
+	}, nil, "group-invalid"},
 	{"GPU on the standard AMI", managed, func(s *site) { s.ng.InstanceTypes = []string{"g5.xlarge"} }, want{"class.amiFamily": ""}, "ami-variant-differs"},
 	{"custom AMI of no known family", managed, func(s *site) { s.ami("CUSTOM", "ami-custom") }, nil, "ami-family-unknown"},
 	{"custom AMI settled by the config", managed, func(s *site) { s.ami("CUSTOM", "ami-custom"); s.override(nodepool.Override{AMIFamily: "al2023"}) },
@@ -103,6 +135,30 @@ var classConversions = []conversion{
 		s.addVolume("/dev/sdf", volume{SnapshotId: aws.String("snap-1"), Iops: aws.Int32(4000), Throughput: aws.Int32(250), KmsKeyId: aws.String("key-1")})
 	}, want{"class.blockDeviceMappings": "[{deviceName:/dev/xvda,ebs:{deleteOnTermination:true,volumeSize:20Gi,volumeType:gp3}}," +
 		"{deviceName:/dev/sdf,ebs:{iops:4000,kmsKeyID:key-1,snapshotID:snap-1,throughput:250}}]"}, "kms-key-access"},
+	{"pods' volume follows a move to Bottlerocket", managed, func(s *site) {
+		s.addVolume("/dev/xvda", volume{VolumeSize: aws.Int32(200), SnapshotId: aws.String("snap-old")})
+		s.override(nodepool.Override{AMI: "bottlerocket@v1.40.0"})
+	}, want{"class.blockDeviceMappings": "[{deviceName:/dev/xvda,ebs:{deleteOnTermination:true,volumeSize:4Gi,volumeType:gp3}},{deviceName:/dev/xvdb,ebs:{volumeSize:200Gi}}]"}, ""},
+	{"pods' volume follows a move from Bottlerocket", managed, func(s *site) {
+		s.ami("BOTTLEROCKET_x86_64", "1.34.0-18d04e52")
+		s.addVolume("/dev/xvda", volume{VolumeSize: aws.Int32(4)})
+		s.addVolume("/dev/xvdb", volume{VolumeSize: aws.Int32(200)})
+		s.override(nodepool.Override{AMI: "al2023@v20250501"})
+	}, want{"class.blockDeviceMappings": "[{deviceName:/dev/xvda,ebs:{volumeSize:200Gi}}]"}, ""},
+	{"pods' volume follows a move from another root device", selfManaged, func(s *site) {
+		s.inv.Images[0].RootDeviceName = aws.String("/dev/sda1")
+		s.addVolume("/dev/sda1", volume{VolumeSize: aws.Int32(200)})
+		s.override(nodepool.Override{AMI: "al2023@v20250501"})
+	}, want{"class.blockDeviceMappings": "[{deviceName:/dev/xvda,ebs:{volumeSize:200Gi}}]"}, ""},
+	{"volumes stay with a newer release", managed, func(s *site) {
+		s.addVolume("/dev/xvda", volume{VolumeSize: aws.Int32(30)})
+		s.addVolume("/dev/xvdb", volume{VolumeSize: aws.Int32(200)})
+		s.override(nodepool.Override{AMI: "al2023@v20251120"})
+	}, want{"class.blockDeviceMappings": "[{deviceName:/dev/xvda,ebs:{volumeSize:30Gi}},{deviceName:/dev/xvdb,ebs:{volumeSize:200Gi}}]"}, ""},
+	{"initialization rate", managed, func(s *site) { s.initializeFast("1.5") },
+		want{"class.blockDeviceMappings": "[{deviceName:/dev/xvda,ebs:{snapshotID:snap-1,volumeInitializationRate:200}}]"}, ""},
+	{"initialization rate before 1.5", managed, func(s *site) { s.initializeFast("1.4") },
+		want{"class.blockDeviceMappings": "[{deviceName:/dev/xvda,ebs:{snapshotID:snap-1}}]"}, "setting-lost"},
 	{"negative size", managed, func(s *site) { s.addVolume("/dev/sdb", volume{VolumeSize: aws.Int32(-4)}) }, nil, "volume-invalid"},
 	{"account's own key", managed, func(s *site) { s.inv.DefaultEBSKey = "arn:aws:kms:eu-west-1:1:key/a" }, want{"class.role": "node"}, "kms-key-access"},
 	{"AWS's key", managed, func(s *site) { s.inv.DefaultEBSKey = "alias/aws/ebs" }, want{"class.role": "node"}, ""},
@@ -135,6 +191,11 @@ var classConversions = []conversion{
 
 	{"prefix delegation", managed, func(s *site) { s.addDaemonSet("aws-node", "cni", prefixes) }, want{"class.kubelet": "{maxPods:110}"}, ""},
 	{"custom networking", managed, func(s *site) { s.addDaemonSet("aws-node", "cni", customNetworking) }, want{"class.kubelet": "{maxPods:20}"}, ""},
+	{"security groups for pods", managed, func(s *site) { s.addDaemonSet("aws-node", "cni", "ENABLE_POD_ENI") }, want{"class.kubelet": "{maxPods:29}"}, ""},
+	{"security groups for pods on several types", managed, func(s *site) {
+		s.ng.InstanceTypes = []string{"m5.large", "m5.xlarge"}
+		s.addDaemonSet("aws-node", "cni", "ENABLE_POD_ENI")
+	}, want{"class.kubelet": ""}, "max-pods-differs"},
 	{"live nodes overrule the formula", managed, func(s *site) {
 		s.ng.InstanceTypes = []string{"m5.large", "m5.xlarge"}
 		s.addDaemonSet("aws-node", "cni", prefixes)
@@ -170,4 +231,15 @@ var classConversions = []conversion{
 		s.template.Placement = &ec2types.LaunchTemplatePlacement{Tenancy: "default"}
 		s.template.Monitoring = &ec2types.LaunchTemplatesMonitoring{Enabled: aws.Bool(true)}
 	}, want{"class.detailedMonitoring": "true"}, ""},
+}
+
+func TestReservationNamesItsFeatureGate(t *testing.T) {
+	for version, gated := range map[string]bool{"1.3": true, "1.5": true, "1.6": false} {
+		s := managed()
+		s.reserve()
+		s.KarpenterVersion = version
+		if named := strings.Contains(fmt.Sprint(s.convert().Ledgers), "ReservedCapacity"); named != gated {
+			t.Errorf("Karpenter %s: the feature gate is named: %t, want %t", version, named, gated)
+		}
+	}
 }

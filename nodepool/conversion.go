@@ -49,6 +49,8 @@ type conversion struct {
 	// family is one of Karpenter's AMI families. For a custom AMI it is empty
 	// until the config or the user data settles it.
 	family string
+	// bottlerocketToday holds for the group's own AMI, whatever the config picks.
+	bottlerocketToday bool
 	// bootLabels and bootTaints are those that the user data gave the kubelet.
 	bootLabels map[string]string
 	bootTaints []corev1.Taint

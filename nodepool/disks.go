@@ -32,13 +32,50 @@ func (c *conversion) systemDisks() []systemDisk {
 	case c.isWindows():
 		disks = []systemDisk{{"/dev/sda1", 50}}
 	}
-	switch {
-	case c.image != nil && c.image.RootDeviceName != nil:
-		disks[0].device = *c.image.RootDeviceName
-	case c.eksFamily() == "" && mappingOf(c.group.Launch.Data, "/dev/sda1") != nil && mappingOf(c.group.Launch.Data, "/dev/xvda") == nil:
-		disks[0].device = "/dev/sda1"
+	if !strings.Contains(c.override.AMI, "@") {
+		disks[0].device = cmp.Or(c.rootDeviceToday(), disks[0].device)
 	}
 	return disks
+}
+
+// rootDeviceToday is "" unless the input shows the root device of the group's own AMI.
+func (c *conversion) rootDeviceToday() string {
+	switch {
+	case c.image != nil && c.image.RootDeviceName != nil:
+		return *c.image.RootDeviceName
+	case c.eksFamily() == "" && mappingOf(c.group.Launch.Data, "/dev/sda1") != nil && mappingOf(c.group.Launch.Data, "/dev/xvda") == nil:
+		return "/dev/sda1"
+	}
+	return ""
+}
+
+// followPodDisk moves the pods' volume to the device where the config's AMI
+// keeps pods. Left in place it would go unused, and they would get 20 GiB.
+func (c *conversion) followPodDisk(launch nodegroup.Launch, to string) nodegroup.Launch {
+	from, osOnly := cmp.Or(c.rootDeviceToday(), "/dev/xvda"), ""
+	if c.bottlerocketToday {
+		from, osOnly = "/dev/xvdb", "/dev/xvda"
+	}
+	if c.override.AMI == "" || c.isWindows() || c.family == awsv1.AMIFamilyCustom || from == to || to != osOnly && mappingOf(launch.Data, to) != nil {
+		return launch
+	}
+	move := func(data ec2types.ResponseLaunchTemplateData) *ec2types.ResponseLaunchTemplateData {
+		data.BlockDeviceMappings = slices.DeleteFunc(slices.Clone(data.BlockDeviceMappings), func(m ec2types.LaunchTemplateBlockDeviceMapping) bool {
+			return aws.ToString(m.DeviceName) == osOnly
+		})
+		for i, mapping := range data.BlockDeviceMappings {
+			if aws.ToString(mapping.DeviceName) == from && mapping.Ebs != nil {
+				volume := *mapping.Ebs
+				// The snapshot is the old AMI's.
+				volume.SnapshotId, volume.VolumeSize = nil, cmp.Or(volume.VolumeSize, c.imageVolume(from).VolumeSize)
+				data.BlockDeviceMappings[i].DeviceName, data.BlockDeviceMappings[i].Ebs = &to, &volume
+			}
+		}
+		return &data
+	}
+	launch.Data, launch.Generated = move(*launch.Data), move(*launch.Generated)
+	c.overridden("the pods' volume", from, disksField, to, "ami")
+	return launch
 }
 
 func mappingOf(data *ec2types.ResponseLaunchTemplateData, device string) *ec2types.LaunchTemplateEbsBlockDevice {
@@ -51,7 +88,9 @@ func mappingOf(data *ec2types.ResponseLaunchTemplateData, device string) *ec2typ
 }
 
 func (c *conversion) imageVolume(device string) *ec2types.EbsBlockDevice {
-	if c.image != nil {
+	// Bottlerocket's first volume is too small for any other system.
+	leavesBottlerocket := c.bottlerocketToday && c.override.AMI != "" && c.family != awsv1.AMIFamilyBottlerocket
+	if c.image != nil && (!leavesBottlerocket || device != "/dev/xvda") {
 		for _, mapping := range c.image.BlockDeviceMappings {
 			if aws.ToString(mapping.DeviceName) == device && mapping.Ebs != nil {
 				return mapping.Ebs
@@ -62,8 +101,9 @@ func (c *conversion) imageVolume(device string) *ec2types.EbsBlockDevice {
 }
 
 func (c *conversion) convertDisks() {
-	launch, system := c.group.Launch, c.systemDisks()
+	system := c.systemDisks()
 	podDisk := system[len(system)-1].device
+	launch := c.followPodDisk(c.group.Launch, podDisk)
 	for _, disk := range system {
 		own, generated := mappingOf(launch.Data, disk.device), mappingOf(launch.Generated, disk.device)
 		setting, volume := c.templateField("BlockDeviceMappings"), ec2types.LaunchTemplateEbsBlockDevice{}

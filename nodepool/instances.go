@@ -34,6 +34,11 @@ func (c *conversion) convertInstanceTypes() {
 	case len(c.override.InstanceTypes) > 0:
 		c.instanceTypes = sortedSet(c.override.InstanceTypes)
 		c.overridden(setting, list(g.InstanceTypes), requirementsField, list(c.instanceTypes), "instanceTypes")
+		if foreign := slices.DeleteFunc(slices.Clone(c.instanceTypes), g.Boots); len(foreign) > 0 {
+			c.fail(nodegroup.Entry{Setting: c.configKey("instanceTypes"), Value: list(foreign), Fate: nodegroup.NoEquivalent, Code: "group-invalid",
+				Note: fmt.Sprintf("The group's nodes are %s, so its pool would never launch %s.", g.Architecture, list(foreign)),
+				Fix:  fmt.Sprintf("List only %s types in %s. Change the architecture after the migration, with a pool of its own.", g.Architecture, c.configKey("instanceTypes"))})
+		}
 	case attributes != nil:
 		c.convertAttributes(attributes, attributeSetting)
 	case len(g.InstanceTypes) > 0:
@@ -96,6 +101,7 @@ func (c *conversion) runningTypes() []string {
 
 var (
 	gpuType         = regexp.MustCompile(`^(g|gr|p)[0-9]`)
+	neuronType      = regexp.MustCompile(`^(inf|trn)[0-9]`)
 	acceleratedType = regexp.MustCompile(`^(g|gr|p|inf|trn|dl)[0-9]`)
 )
 

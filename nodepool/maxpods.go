@@ -35,6 +35,11 @@ func (env *environment) customNetworking() bool {
 	return env.cniSetting("AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG")
 }
 
+// reservesInterfaces reports whether Karpenter is meant to run with RESERVED_ENIS, which lowers its own max pods.
+func (env *environment) reservesInterfaces() bool {
+	return env.customNetworking() || env.cniSetting("ENABLE_POD_ENI")
+}
+
 func (env *environment) prefixDelegation() bool {
 	return env.cniSetting("ENABLE_PREFIX_DELEGATION") || env.isIPv6()
 }
@@ -143,10 +148,13 @@ func (c *conversion) convertMaxPods() {
 	values := slices.Compact(slices.Sorted(maps.Values(today)))
 	entry := nodegroup.Entry{Setting: source, Value: list(sortedSet(described)), Fate: nodegroup.Converted, Target: maxPodsField}
 	switch {
-	case same:
+	case same && (c.isWindows() || !c.env.reservesInterfaces()):
 		entry.Result, entry.Note = "unset", "Karpenter works out the same."
 	case len(values) == 1:
 		kubelet.MaxPods, entry.Result = &values[0], fmt.Sprint(values[0])
+	case same && !c.env.customNetworking():
+		entry.Fate, entry.Result, entry.Code = nodegroup.Approximated, "unset", "max-pods-differs"
+		entry.Note = fmt.Sprintf("Max pods differs by instance type (%s), and a class has one value. It is left to Karpenter, which allows fewer pods if RESERVED_ENIS is set for security groups for pods.", entry.Value)
 	case atLeast && !c.env.customNetworking():
 		entry.Fate, entry.Result, entry.Code = nodegroup.Approximated, "unset", "max-pods-differs"
 		entry.Note = fmt.Sprintf("Max pods differs by instance type (%s), and a class has one value. It is left to Karpenter, which allows more pods on some types.", entry.Value)

@@ -112,3 +112,25 @@ func TestMixedGroupKeepsItsOnDemandShare(t *testing.T) {
 		}
 	}
 }
+
+func TestMixedGroupGrowsAsMostOfItDoesToday(t *testing.T) {
+	// The group has at most 10 instances of 2 CPUs.
+	for _, test := range []struct {
+		base, percent, desired int32
+		onDemand, spot         string
+	}{
+		{0, 90, 0, "18", "2"},
+		{2, 75, 4, "16", "4"},
+		{0, 50, 4, "4", "16"},
+		{0, 10, 0, "2", "18"},
+		{3, 0, 1, "6", "14"},
+	} {
+		s := selfManaged()
+		s.mix(test.base, test.percent)
+		s.asg.DesiredCapacity = &test.desired
+		pools := s.convert().Pools
+		if spot, onDemand := valueAt(t, pools[0], "pool.limits.cpu"), valueAt(t, pools[1], "pool.limits.cpu"); spot != test.spot || onDemand != test.onDemand {
+			t.Errorf("%+v: got %s CPUs on-demand and %s spot", test, onDemand, spot)
+		}
+	}
+}

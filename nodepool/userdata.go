@@ -27,6 +27,7 @@ func (c *conversion) convertUserData() {
 	if c.family == "" {
 		c.inferFamily(own.Family)
 	}
+	c.bottlerocketToday = cmp.Or(c.eksFamily(), string(own.Family), c.family) == awsv1.AMIFamilyBottlerocket
 	// Replaced user data may be for another family, and still gives the labels and taints.
 	if family := bootstrapFamily(c.family); family != own.Family && (c.override.UserData == nil || own.Family == "") {
 		own = bootstrap.Parse(data, family)
@@ -122,7 +123,7 @@ func (c *conversion) settleMaxPods(entry nodegroup.Entry) nodegroup.Entry {
 	case len(seen) == 0:
 		return entry
 	case slices.Min(seen) == slices.Max(seen):
-		entry.Code, entry.Note = "", "computed at boot; fixed at what the group's nodes have"
+		entry.Code, entry.Note = "", "set at boot; fixed at what the group's nodes have"
 	default:
 		entry.Code = "user-data-approximated"
 		entry.Note += fmt.Sprintf(". Today's nodes have %d to %d; the new ones get the lowest.", slices.Min(seen), slices.Max(seen))
@@ -136,7 +137,8 @@ func (c *conversion) settleMaxPods(entry nodegroup.Entry) nodegroup.Entry {
 // checkJoin reports a group that EKS does not bootstrap, and whose user data does not either.
 func (c *conversion) checkJoin(own bootstrap.Result) {
 	launch := c.group.Launch
-	if own.Bootstraps > 0 || launch.Data.ImageId == nil || c.family == "" || c.family == awsv1.AMIFamilyCustom {
+	wrongFamily := slices.ContainsFunc(own.Ledger, func(e nodegroup.Entry) bool { return e.Code == "user-data-wrong-family" })
+	if own.Bootstraps > 0 || wrongFamily || launch.Data.ImageId == nil || c.family == "" || c.family == awsv1.AMIFamilyCustom {
 		return
 	}
 	c.record(nodegroup.Entry{

@@ -85,7 +85,7 @@ func TestUserDataFindings(t *testing.T) {
 		"plain":                       {bootCase{userData: joinAL2}, ""},
 		"family unknown":              {bootCase{userData: "#!/bin/bash\n/opt/join"}, "ami-family-unknown"},
 		"family set, no call":         {bootCase{userData: "#!/bin/bash\n/opt/join", override: nodepool.Override{AMIFamily: "AL2023"}}, "no-bootstrap"},
-		"family set wrong":            {bootCase{userData: joinAL2, override: nodepool.Override{AMIFamily: "AL2023"}}, "no-bootstrap wrong-family"},
+		"family set wrong":            {bootCase{userData: joinAL2, override: nodepool.Override{AMIFamily: "AL2023"}}, "wrong-family"},
 		"custom family":               {bootCase{userData: joinAL2, override: nodepool.Override{AMIFamily: "Custom"}}, "custom-family"},
 		"custom family that joins":    {bootCase{userData: joinAL2, override: nodepool.Override{AMIFamily: "Custom", UserData: aws.String("join karpenter.sh/unregistered:NoExecute")}}, ""},
 		"max pods computed":           {bootCase{userData: computed}, "max-pods-computed"},
@@ -161,6 +161,27 @@ func TestComputedMaxPodsIsWhatTheNodesHave(t *testing.T) {
 	}.convert(t)
 	if pool == nil || aws.ToInt32(pool.NodeClass.Spec.Kubelet.MaxPods) != 98 {
 		t.Errorf("got %+v", pool)
+	}
+}
+
+func TestMaxPodsSetByAScriptIsSettled(t *testing.T) {
+	for name, script := range map[string]string{
+		"jq":           `echo "$(jq .maxPods=98 $F)" > $F`,
+		"sourced file": "cat >/etc/profile.d/bootstrap.sh <<E\nexport KUBELET_EXTRA_ARGS=--max-pods=98\nE",
+		"AMI's table":  `echo "m5.large 98" > /etc/eks/eni-max-pods.txt`,
+	} {
+		userData := "#!/bin/bash\n" + script + "\n/etc/eks/bootstrap.sh prod"
+		if _, raised := (bootCase{userData: userData}).convert(t); bootCodes(raised) != "max-pods-computed" {
+			t.Errorf("%s with nothing to go by raised %+v", name, raised)
+		}
+		for _, c := range []bootCase{
+			{userData: userData, group: fixtures.Group{Nodes: 2, MaxPods: 98, AMIType: al2AMI}},
+			{userData: userData, override: nodepool.Override{MaxPods: 98}},
+		} {
+			if pool, raised := c.convert(t); len(raised) > 0 || aws.ToInt32(pool.NodeClass.Spec.Kubelet.MaxPods) != 98 {
+				t.Errorf("%s gave %+v and %+v", name, pool, raised)
+			}
+		}
 	}
 }
 

@@ -7,9 +7,12 @@ import (
 // The Karpenter 1.x releases in which the features that we use appeared.
 const (
 	sinceReservations       = 3
+	sinceBottlerocketNeuron = 3
 	sinceSSMParameter       = 4
+	sinceAL2023ArmNvidia    = 4
+	sinceInitializationRate = 5
 	sinceCapacityBlocks     = 6
-	sinceInitializationRate = 6
+	sinceReservationsOn     = 6
 	sincePrefixCount        = 8
 	sinceKubernetesLabels   = 9
 	sinceTenancy            = 9

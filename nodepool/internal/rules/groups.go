@@ -7,7 +7,7 @@ import (
 const (
 	requirements = "NodePool requirements"
 	noWarmPool   = "Karpenter keeps no stopped instances, so new nodes take a full boot."
-	noSSH        = "Karpenter installs no SSH key. Use Session Manager, or add the key in user data."
+	noSSH        = "Karpenter installs no SSH key."
 	noSpotPrice  = "Karpenter sets no maximum price, and pays up to the on-demand price."
 )
 

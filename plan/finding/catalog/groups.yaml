@@ -6,7 +6,8 @@
     1.32. The pool keeps the group's AMI, so it gets no more patches.
   fix: >-
     Migrate as it is, then move the pool to AL2023 or Bottlerocket as a change of
-    its own. To do both at once, set groups.NAME.ami in the config.
+    its own. To do both at once, set groups.NAME.ami in the config, and
+    groups.NAME.userData if the user data is written for AL2.
 
 - code: al2-unavailable
   severity: blocker
@@ -119,9 +120,9 @@
   title: The on-demand and spot mix becomes two pools
   why: >-
     A pool that allows both launches only spot. So the on-demand share gets a pool
-    with a higher weight and a small limit, and the rest goes to spot. The share no
-    longer grows with the group, and other groups' pods that fit the on-demand pool
-    may use it.
+    with a higher weight and a limit, and the rest goes to spot. That share is
+    today's, or the one at the maximum size if the group grows mostly on-demand.
+    Karpenter fills it first, and other groups' pods that fit the pool may use it.
   fix: >-
     Raise the on-demand pool's limits as the workloads grow, or have those that need
     on-demand nodes select karpenter.sh/capacity-type.
@@ -353,7 +354,8 @@
     An EC2NodeClass has no key pair, and the security group that EKS made for SSH is
     deleted with the node group.
   fix: >-
-    Use Session Manager, or add the key with groups.NAME.userData in the config.
+    Use Session Manager, or set groups.NAME.userData in the config to the group's user
+    data with the key added.
 
 - code: startup-taint-without-agent
   severity: warning

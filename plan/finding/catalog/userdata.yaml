@@ -25,7 +25,8 @@
     first, without the NodePool's labels and taints.
   fix: >-
     Set groups.NAME.userData in the config to the same user data with one plain
-    call at the top level, outside any condition, function or && chain.
+    call at the top level, outside any condition, function or && chain. In place
+    of `nodeadm init`, give its NodeConfig as a MIME part.
 - code: user-data-custom-family
   severity: blocker
   phase: coexist
@@ -70,7 +71,7 @@
     Karpenter calls bootstrap.sh after your script, so the rest of the script
     waits for the kubelet in a subshell. Its output goes to
     /var/log/post-bootstrap.log, and later script parts do not wait for it.
-  fix: Read that log on the first new node.
+  fix: Read /var/log/post-bootstrap.log on the first new node, to see that they ran.
 - code: user-data-computed-at-boot
   severity: blocker
   phase: coexist
@@ -84,10 +85,10 @@
 - code: user-data-max-pods-computed
   severity: blocker
   phase: coexist
-  title: Max pods is computed at boot
+  title: Max pods is computed or set by a script at boot
   why: >-
-    Karpenter always writes a number of its own, which overrides the computed
-    one, and the group has no node that shows what the result is.
+    Karpenter plans with a number of its own and writes it on the node, and the
+    group has no node that shows what the script arrives at.
   fix: Set groups.NAME.maxPods in the config.
 - code: user-data-kubelet-flag
   severity: blocker
@@ -118,7 +119,7 @@
   phase: coexist
   title: A script sets something that Karpenter also sets
   why: >-
-    Karpenter writes labels, taints, max pods and reserved resources itself, and
+    Karpenter writes labels, taints and reserved resources itself, and
     cannot see what a script does to them. Either it overrides the script, or it
     schedules pods for a node that turns out different.
   fix: >-
