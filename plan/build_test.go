@@ -192,6 +192,16 @@ func TestPoolForms(t *testing.T) {
 	}
 }
 
+func TestNoStepCountsNothing(t *testing.T) {
+	for _, phase := range planOf(t, smallCluster(), "").Phases {
+		for _, step := range phase.Steps {
+			if strings.Contains(step.Summary, " 0 ") {
+				t.Errorf("%s has the step %q", phase.Name, step.Summary)
+			}
+		}
+	}
+}
+
 func TestOnlyPoolsInUseAreProbed(t *testing.T) {
 	c := smallCluster()
 	c.AddGroup(fixtures.Group{Name: "idle", Nodes: 1})

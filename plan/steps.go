@@ -146,8 +146,12 @@ func (b *builder) drainPhase() Phase {
 	groups := b.groupNames(Migrated, Home)
 	steps := []Step{{Kind: CordonGroups, Groups: groups, Summary: "Cordon the nodes of " + counted(len(groups), "group"), Undo: "Uncordon them"}}
 	for _, name := range groups {
+		floor := "until it is empty"
+		if nodes := int(b.byName[name].planned.Floor); nodes > 0 {
+			floor = "down to " + counted(nodes, "node")
+		}
 		steps = append(steps, Step{Kind: DrainGroups, Groups: []string{name},
-			Summary: "Drain " + name + " down to " + counted(int(b.byName[name].planned.Floor), "node"),
+			Summary: "Drain " + name + " " + floor,
 			Undo:    "Restore the group's sizes, and wait for its nodes"})
 	}
 	return Phase{
@@ -181,14 +185,21 @@ func (b *builder) finalizePhase() Phase {
 	// These stay even when they list nothing: an earlier plan may have patched more.
 	phase.Steps = append([]Step{
 		{Kind: UnshiftWorkloads, Workloads: shifted,
-			Summary: "Remove the toleration and affinity from " + counted(len(shifted), "workload"), Undo: "Nothing: they are as they began"},
+			Summary: removal("toleration and affinity", len(shifted), "workload"), Undo: "Nothing: they are as they began"},
 		{Kind: RemoveTaintedNodes,
 			Summary: "Empty and delete the nodes that carry the migration taint", Undo: "Nothing: Karpenter launches nodes as they are needed"},
 		{Kind: UntolerateDaemonSets, Workloads: daemonSets,
-			Summary: "Remove the toleration from " + counted(len(daemonSets), "DaemonSet"), Undo: "Nothing: they are as they began"},
+			Summary: removal("toleration", len(daemonSets), "DaemonSet"), Undo: "Nothing: they are as they began"},
 	}, phase.Steps...)
 	phase.Gate = "No migration taint or toleration is left."
 	return phase
+}
+
+func removal(patch string, listed int, noun string) string {
+	if listed == 0 {
+		return fmt.Sprintf("Remove the %s from any %s that an earlier plan patched", patch, noun)
+	}
+	return fmt.Sprintf("Remove the %s from %s", patch, counted(listed, noun))
 }
 
 func (b *builder) retirePhase() Phase {
