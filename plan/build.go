@@ -75,6 +75,7 @@ func Build(s *snapshot.Snapshot, c config.Config) (*Plan, error) {
 		return nil, errors.New("the input has no node group and no workload; add what `aws eks describe-nodegroup` prints for each group")
 	}
 	b.identifyCluster()
+	b.checkKubernetesSupport()
 	b.assignRoles()
 	b.convertGroups()
 	b.describeInstall()

@@ -84,6 +84,8 @@ func TestFindingsAboutTheInput(t *testing.T) {
 		{"cannot-keep-autoscaled", "lacks Cluster Autoscaler", "groups: {system: {keep: autoscaled}}", removeDeployment("cluster-autoscaler")},
 		{"karpenter-not-found", "written for 1.14", "", removeDeployment("karpenter")},
 		{"karpenter-too-old", "0.37.0", "", runKarpenter("0.37.0")},
+		{"karpenter-older-than-cluster", "needs 1.6 or later", "", runKarpenter("1.5.3")},
+		{"karpenter-older-than-cluster", "Karpenter 1.0,", "karpenterVersion: '1.0'", removeDeployment("karpenter")},
 		{"karpenter-version-unconfirmed", "written for 1.14", "", runKarpenter("latest")},
 		{"karpenter-version-unconfirmed", "runs 1.8.2", "karpenterVersion: 1.10", runKarpenter("1.8.2")},
 		{"karpenter-has-no-home", "cannot run", "", func(s *snapshot.Snapshot) {

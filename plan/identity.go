@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	appsv1 "k8s.io/api/apps/v1"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup/autoscaler"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
@@ -121,6 +122,21 @@ func (b *builder) findKarpenter() {
 		b.report(finding.New("karpenter-not-found", subject,
 			"The input has no Karpenter controller. The manifests are written for %s, which must be running before coexist.", b.plan.Karpenter.Version))
 	}
+}
+
+// firstKarpenterFor gives the first Karpenter release that supports each Kubernetes release.
+var firstKarpenterFor = map[string]string{"1.31": "1.0.5", "1.32": "1.2", "1.33": "1.5", "1.34": "1.6", "1.35": "1.9", "1.36": "1.13"}
+
+func (b *builder) checkKubernetesSupport() {
+	target, kubernetes := b.plan.Karpenter.Version, b.plan.Cluster.Version
+	needed := firstKarpenterFor[kubernetes]
+	have, err := utilversion.ParseGeneric(target)
+	// A release without a patch number stands for its newest patch.
+	if needed == "" || err != nil || target == minor(needed) || !have.LessThan(utilversion.MustParseGeneric(needed)) {
+		return
+	}
+	b.report(finding.New("karpenter-older-than-cluster", finding.ClusterSubject,
+		"The plan is for Karpenter %s, and Kubernetes %s needs %s or later.", target, kubernetes, needed))
 }
 
 func minor(version string) string { return strings.Join(strings.Split(version, ".")[:2], ".") }

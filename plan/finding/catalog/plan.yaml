@@ -54,6 +54,13 @@
   title: The installed Karpenter is older than 1.0
   why: The manifests use karpenter.sh/v1 and karpenter.k8s.aws/v1, which came with 1.0.
   fix: Upgrade Karpenter to 1.0 or later, and plan again.
+- code: karpenter-older-than-cluster
+  severity: warning
+  title: This Karpenter release does not support the cluster's Kubernetes version
+  why: >-
+    Each Karpenter release is tested up to one Kubernetes version. On a newer
+    cluster it may misjudge where pods fit, or fail to start.
+  fix: Upgrade Karpenter, or raise karpenterVersion in the config, and plan again.
 - code: karpenter-version-unconfirmed
   severity: warning
   title: The manifests may be written for another Karpenter release
