@@ -19,6 +19,9 @@ func TestMaskSecrets(t *testing.T) {
 		"  password: two words hunter2", "- client_secret: 'hunter2'", "token: |\n  first\n  hunter2\nnext: 1",
 		`$AdminPassword = "hunter2"`, `ConvertTo-SecureString "hunter2" -AsPlainText`, "Join-Domain -Password 'hunter2'", "net user admin hunter2 /add",
 		"-----BEGIN RSA PRIVATE KEY-----\nhunter2\n-----END RSA PRIVATE KEY-----", "-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2",
+		"agent --token \\\n  hunter2", "agent \\\r\n  --password \\\r\n\t'a hunter2'", "Join-Domain -Password `\n  hunter2", "NEW_RELIC_LICENSE=hunter2" + strings.Repeat("0", 33),
+		"sentinelctl management token set hunter2", "npm config set //example.com/:_authToken hunter2", "git config --global github.token hunter2",
+		"nessuscli agent link --key=hunter2" + strings.Repeat("0", 57) + " --cloud",
 		"git clone https://hunter2" + strings.Repeat("0", 30) + "@example.com/r", "echo ghp_hunter2" + strings.Repeat("0", 30),
 	} {
 		masked, found := bootstrap.MaskSecrets(text)
@@ -37,6 +40,8 @@ func TestMaskSecretsLeavesOtherText(t *testing.T) {
 		`PASSWORD="${FROM_ELSEWHERE}"`, "aws secretsmanager get-secret-value --secret-id db", "--token-file /etc/token", "httpTokens: required",
 		"DisableKubeletCloudCredentialProviders: true", "- key: dedicated", "--register-with-taints=key=value:NoSchedule", "https://example.com:8443/a@b",
 		"-----BEGIN CERTIFICATE-----\nabc\n-----END CERTIFICATE-----", "mkdir -p /etc/a", "automountServiceAccountToken: false", "topologyKey: zone",
+		"agent --token \\\n  --verbose", "aws s3api get-object --key releases/2024/agent-installer-linux.rpm", "curl --key client.pem", "aws configure set region eu-west-1",
+		"# License: Apache-2.0", "ACCEPT_LICENSE=Y", "# the token set by the operator",
 		"  userData: |\n    #!/bin/bash\n    ls", "exec > >(tee /var/log/user-data.log|logger -t user-data -s 2>/dev/console)",
 	} {
 		if masked, found := bootstrap.MaskSecrets(text); found || masked != text {

@@ -14,6 +14,9 @@ const (
 	name   = `(?:[\w.-]*` + word + `[\w.-]*|[\w.-]*[_-](?:pass|pwd|pw|pat|auth|cid)|\b(?:pass|auth)|(?-i:[A-Z0-9_]+_KEY))`
 	quoted = `"""(?s:.*?)"""|'''(?s:.*?)'''|\\"[^"\n]*\\"|"(?:[^"\\]|\\.)*"|'[^']*'`
 	value  = `(` + quoted + `|["']?[^\s"';&|]+)`
+	// A command may go on in the next line between a flag and its value.
+	gap      = `(?:[ \t]|[\\` + "`" + `]\r?\n)+`
+	argument = `(` + quoted + `|[^\s"';&|<>\\-][^\s"';&|]*)`
 )
 
 var (
@@ -25,7 +28,9 @@ var (
 		regexp.MustCompile(`(?im)^[ \t-]*(` + name + `):[ \t]+([^\s"'|>#][^\r\n]*)`),
 		regexp.MustCompile(`(?i)(` + name + `)\\?["']?(?:=|[ \t]+=[ \t]*|:[ \t]+)` + value),
 		regexp.MustCompile(`(?i)(` + name + `)\\?["']:` + value),
-		regexp.MustCompile(`(?i)(?:^|\s)(-` + name + `|aws_secret_access_key|aws_session_token)[ \t]+(` + quoted + `|[^\s"';&|<>\\-][^\s"';&|]*)`),
+		regexp.MustCompile(`(?i)(?:^|\s)(-` + name + `|aws_secret_access_key|aws_session_token)` + gap + argument),
+		regexp.MustCompile(`(?i)\bconfig(?:ure)?[ \t]+(?:--?[\w-]+[ \t]+)*(?:set[ \t]+)?\S*?(` + name + `)` + gap + argument),
+		regexp.MustCompile(`(?i)ctl\b[^\n|;]*?\s(` + name + `)[ \t]+set` + gap + argument),
 	}
 	// In these the first group is the secret.
 	shaped = []*regexp.Regexp{
@@ -38,6 +43,9 @@ var (
 		regexp.MustCompile(`\becho[ \t]+(?:-n[ \t]+)?` + value + `[ \t]*\|[^\n]*(?:chpasswd|--password-stdin|passwd --stdin)`),
 		regexp.MustCompile(`(?i)(?:ConvertTo-SecureString(?:[ \t]+-(?:String|AsPlainText|Force))*|\bnet user[ \t]+\S+)[ \t]+(` + quoted + `|[^\s"'/-]\S*)`),
 		regexp.MustCompile(`(?i)[?&](?:sig|signature|x-amz-signature|key)=([^\s&"']+)`),
+		regexp.MustCompile(`(?i)licen[sc]e=["']?([A-Za-z0-9]{24,})`),
+		// A bare --key is as often a file or an S3 object, so its value must look random.
+		regexp.MustCompile(`\s--key(?:=|` + gap + `)["']?([A-Za-z0-9]{24,})(?:["'\s;]|$)`),
 		regexp.MustCompile(`hooks\.slack\.com/services/([\w/]+)`),
 		regexp.MustCompile(`\b((?:AKIA|ASIA)[A-Z0-9]{16}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|xox[abprs]-[\w-]{10,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})`),
 		// "-----BEGIN" in base64, followed by the name of a private key.
