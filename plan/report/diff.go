@@ -86,7 +86,7 @@ func diffLines(change plan.Change) []span {
 	}
 	before, after := maskedYAML(change.Before), maskedYAML(change.After)
 	if before == after {
-		return []span{{"  # Only masked values differ.", muted}}
+		return []span{{"  # Only masked values or line endings differ.", muted}}
 	}
 	text := udiff.Unified("before", "after", before, after)
 	lines := strings.Split(strings.TrimSuffix(text, "\n"), "\n")

@@ -93,7 +93,7 @@ func maskedYAML(text string) string {
 func maskUserData(node *yaml.Node, key, parentKey string) {
 	switch {
 	case key == "userData":
-		node.Value, node.Style = mask(node.Value), 0
+		node.Value, node.Style = readable(mask(node.Value)), 0
 	case parentKey == "annotations" && strings.Contains(node.Value, "userData"):
 		// kubectl keeps the whole object in an annotation.
 		node.Value, node.Style = "(a copy of the object, not shown)", 0
@@ -105,6 +105,12 @@ func maskUserData(node *yaml.Node, key, parentKey string) {
 			maskUserData(child, node.Content[i-1].Value, key)
 		}
 	}
+}
+
+// readable takes out what would make YAML write a script as one quoted line.
+func readable(script string) string {
+	lines := strings.Split(script, "\n")
+	return escapeLines(strings.Join(mapped(lines, func(line string) string { return strings.TrimRight(line, " \t\r") }), "\n"))
 }
 
 // toYAML lays YAML out as kubectl does.

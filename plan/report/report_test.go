@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 	"github.com/karpentermigrate/karpenter-migrate/plan/forecast"
 	"github.com/karpentermigrate/karpenter-migrate/plan/report"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 func wantInOrder(t *testing.T, output string, parts ...string) {
@@ -38,6 +40,14 @@ func TestSummarySaysWhatBlocksAndWhatToRun(t *testing.T) {
 	p.Findings[3].Waived = "accepted"
 	quoted := func(w io.Writer, p *plan.Plan) error { return report.Summary(w, p, "-my plan.yaml") }
 	wantInOrder(t, render(t, quoted, p), "Ready, with warnings: 0 blockers", "no-requests", "apply './-my plan.yaml' --phase protect")
+}
+
+func TestSummaryCutsNoKindOfMove(t *testing.T) {
+	p := samplePlan("")
+	for _, move := range []workload.Move{workload.Shift, workload.Evict, workload.Surge, workload.Wait, workload.Restart, workload.Remove} {
+		p.Workloads = append(p.Workloads, slices.Repeat([]plan.Workload{{Move: move}}, 100)...)
+	}
+	wantInOrder(t, render(t, planFormats["summary"], p), "Moves", "downtime", "lost")
 }
 
 func TestSummaryOfAHugePlanFitsOneScreen(t *testing.T) {

@@ -116,7 +116,7 @@ func TestSecretsAreMaskedInEveryFormat(t *testing.T) {
 	})
 	for name, format := range diffFormats {
 		outputs[name] = render(t, format, []plan.Change{{Verb: "create", After: text}, {Verb: "delete", Before: text}})
-		wantInOrder(t, render(t, format, []plan.Change{{Before: text, After: strings.ReplaceAll(text, "hunter2", "other3")}}), "Only masked values differ")
+		wantInOrder(t, render(t, format, []plan.Change{{Before: text, After: strings.ReplaceAll(text, "hunter2", "other3")}}), "Only masked values")
 	}
 	for name, output := range outputs {
 		if strings.Contains(output, "hunter2") || name != "summary" && !strings.Contains(output, "TOKEN") {
@@ -125,6 +125,17 @@ func TestSecretsAreMaskedInEveryFormat(t *testing.T) {
 	}
 	if !strings.Contains(*class.Spec.UserData, "hunter2") || entry.Value != secretLine {
 		t.Error("rendering changed the plan itself")
+	}
+}
+
+func TestDiffShowsUserDataLineByLine(t *testing.T) {
+	for _, first := range []string{"trailing space ", "CRLF\r", "\ttab\t", "colour \x1b[31m"} {
+		text := toYAML(t, map[string]string{"userData": "#!/bin/sh\n" + first + "\nsecond\n"})
+		for name, format := range diffFormats {
+			if output := render(t, format, []plan.Change{{Verb: "create", After: text}}); !strings.Contains(output, "\n+  second\n") {
+				t.Errorf("%s, after %q:\n%s", name, first, output)
+			}
+		}
 	}
 }
 

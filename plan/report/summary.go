@@ -21,7 +21,7 @@ func Summary(w io.Writer, p *plan.Plan, path string) error {
 	s.clipped(span{"Plan for " + clusterName(p), strong}, span{prefixed("  ", clusterDetails(p)), muted})
 	s.line()
 	for _, f := range overview(p) {
-		s.clipped(label(f.Label), span{Text: f.Text})
+		s.paragraph(label(f.Label), f.Text)
 	}
 	s.clipped(label("Phases"), span{Text: phaseChain(p)})
 	s.summarizeGroups(p.Groups)
