@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -58,10 +59,18 @@ func (b *budget) covered(w *workload.Workload) int32 {
 
 func (b *budget) allowed() int32 {
 	minimum := b.Spec.MinAvailable
-	if !b.measurable && (minimum == nil || minimum.Type != intstr.Int) {
+	if b.syncFailure() != nil || !b.measurable && (minimum == nil || minimum.Type != intstr.Int) {
 		return 0
 	}
 	return workload.AllowedDisruptions(b.PodDisruptionBudget, b.pods)
+}
+
+// syncFailure is set while Kubernetes cannot count the pods, as when their owner has no scale subresource.
+func (b *budget) syncFailure() *metav1.Condition {
+	if c := meta.FindStatusCondition(b.Status.Conditions, policyv1.DisruptionAllowedCondition); c != nil && c.Reason == policyv1.SyncFailedReason {
+		return c
+	}
+	return nil
 }
 
 func (b *budget) String() string {
@@ -76,6 +85,8 @@ func (b *budget) String() string {
 
 func (b *budget) whyNoneAllowed() string {
 	switch minimum := b.Spec.MinAvailable; {
+	case b.syncFailure() != nil:
+		return fmt.Sprintf("allows no eviction, since Kubernetes cannot work it out (%s)", b.syncFailure().Message)
 	case !b.measurable && workload.AllowedDisruptions(b.PodDisruptionBudget, b.pods) > 0:
 		return "allows no eviction, since bare pods have no replica count to measure against"
 	case minimum != nil && minimum.Type == intstr.String && minimum.StrVal != "100%":
@@ -84,6 +95,14 @@ func (b *budget) whyNoneAllowed() string {
 		return "allows no eviction of its only pod"
 	}
 	return fmt.Sprintf("allows no eviction among its %d pods", b.pods)
+}
+
+// advise replaces the usual advice, maxUnavailable: 1, where that is what Kubernetes cannot work out.
+func (b *budget) advise(f finding.Finding) finding.Finding {
+	if b.syncFailure() == nil {
+		return f
+	}
+	return f.WithFix("Give the PDB a whole-number minAvailable, or narrow its selector to pods whose owner has a replica count.")
 }
 
 func (a *auditor) checkBudgets() {
@@ -149,14 +168,14 @@ func (a *auditor) checkAllowance(m mover, b *budget) {
 	subject, allowed := m.Ref.String(), b.allowed()
 	switch status := b.Status; {
 	case allowed == 0 && m.isEvicted():
-		a.add(finding.New("pdb-blocks-drain", subject, "%s %s. The drain would never finish.", b, b.whyNoneAllowed()))
+		a.add(b.advise(finding.New("pdb-blocks-drain", subject, "%s %s. The drain would never finish.", b, b.whyNoneAllowed())))
 		return
 	case allowed == 0:
 		f := finding.New("pdb-pins-node", subject, "%s %s. %s", b, b.whyNoneAllowed(), pinsNode)
 		if b.pods > 1 {
 			f = f.WithFix("Change the PDB to maxUnavailable: 1.")
 		}
-		a.add(f)
+		a.add(b.advise(f))
 		return
 	case status.DisruptionsAllowed == 0 && status.CurrentHealthy < status.ExpectedPods:
 		a.add(finding.New("pdb-spent", subject, "%s allows no eviction right now: %d of %d pods are healthy. Moving them waits until more are.",

@@ -23,6 +23,7 @@ func shifts(c *cluster)   { c.moves["web"] = workload.Shift }
 func noBudget(c *cluster) { c.PDBs = c.PDBs[1:] }
 
 func TestBudgets(t *testing.T) {
+	const syncFailed = `{conditions: [{type: DisruptionAllowed, status: "False", reason: SyncFailed, message: jobs.batch does not implement the scale subresource}]}`
 	secondPDB := func(c *cluster) { c.addPDB("everything", `{maxUnavailable: 1, selector: {}}`) }
 	status := func(text string) func(*cluster) {
 		return func(c *cluster) { c.PDBs[0].Status = *parse[policyv1.PodDisruptionBudgetStatus](text) }
@@ -54,6 +55,10 @@ func TestBudgets(t *testing.T) {
 		}, misses{"a whole-number minimum": func(c *cluster) {
 			c.PDBs[1].Spec = *parse[policyv1.PodDisruptionBudgetSpec](`{minAvailable: 0, selector: {matchLabels: {app: shell}}}`)
 		}}},
+		{"pdb-blocks-drain", "scale subresource). The drain would never finish.\nGive the PDB a whole-number", status(syncFailed), misses{
+			"it is only spent": status(`{conditions: [{type: DisruptionAllowed, status: "False", reason: InsufficientPods}]}`),
+		}},
+		{"pdb-pins-node", "whole-number", all(status(syncFailed), shifts), nil},
 		{"pdb-overlap", "everything and web", secondPDB, misses{
 			"a rollout moves it":                 shifts,
 			"the second is in another namespace": func(c *cluster) { c.PDBs[1].Namespace = "other" },

@@ -23,7 +23,7 @@ func (a *auditor) checkSpread() {
 	}
 	demand := a.demandByPool()
 	for _, m := range a.movers {
-		spreads := slices.ContainsFunc(antiAffinityTerms(&m.Template.Spec), m.isOwnTerm)
+		spreads := takesHostPort(&m.Template.Spec) || slices.ContainsFunc(antiAffinityTerms(&m.Template.Spec), m.isOwnTerm)
 		for _, rule := range m.Template.Spec.TopologySpreadConstraints {
 			// A rule that counts the wrong pods has a finding of its own.
 			spreads = true
@@ -43,6 +43,13 @@ func (a *auditor) checkSpread() {
 				"Nothing keeps its %d replicas apart, so Karpenter may pack them all onto one node.%s", m.Replicas, a.exposure(m, zoneOf, demand)))
 		}
 	}
+}
+
+// takesHostPort reports whether no two such pods can share a node.
+func takesHostPort(spec *corev1.PodSpec) bool {
+	return slices.ContainsFunc(running(spec), func(c *corev1.Container) bool {
+		return slices.ContainsFunc(c.Ports, func(port corev1.ContainerPort) bool { return spec.HostNetwork || port.HostPort != 0 })
+	})
 }
 
 func (a *auditor) isHeldByBudget(m mover) bool {

@@ -31,6 +31,9 @@ func TestSpread(t *testing.T) {
 			"it gets do-not-disrupt": func(c *cluster) { c.doNotDisrupt = true }, "a PDB holds it": bound(`minAvailable: 1`),
 		}},
 		{"replicas-not-spread", "its 3 replicas", unspread, misses{"a preference to keep apart": avoids("web"), "one replica": replicas(1)}},
+		{"replicas-not-spread", "its 3 replicas", all(unspread, podSpec(`containers: [{name: web, ports: [{containerPort: 80}]}]`)), misses{
+			"a host port": podSpec(`containers: [{name: web, ports: [{containerPort: 80, hostPort: 80}]}]`), "the host's network": podSpec(`hostNetwork: true`),
+		}},
 		{"replicas-not-spread", "its 3 replicas", all(unspread, avoids("cache")), nil},
 		{"replicas-not-spread", "one node takes up to 50% of them, and losing a takes 75%", crowded, nil},
 		{"replicas-not-spread", "could not carry the loss: their pools' cpu limits are 75%", all(crowded, zonalPools("3")), nil},
