@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/document"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/input"
 )
 
 const (
@@ -67,7 +68,8 @@ func onlyDocument(text []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, err
+			fault := input.SyntaxError("", text, 1, err)
+			return nil, fmt.Errorf("line %d: %s", fault.Line, fault.Cause)
 		case len(next.Content) == 0 || isNull(next.Content[0]):
 		case root != nil:
 			return nil, fmt.Errorf("line %d: a second document starts here; a config is one document", next.Content[0].Line)

@@ -30,7 +30,7 @@ func YAMLToJSON(file string, text []byte, firstLine int) ([]byte, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return c.out, nil
 		} else if err != nil {
-			return nil, syntaxError(file, text, firstLine, err)
+			return nil, SyntaxError(file, text, firstLine, err)
 		}
 		if root := document.Content[0]; root.ShortTag() != "!!null" {
 			if err := c.value(root, 0); err != nil {
@@ -204,22 +204,45 @@ const (
 
 var (
 	yamlFault = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
+	// The library's parser counts lines from zero, and its scanner from one.
+	parserFault = regexp.MustCompile(`^did not find expected (<|node content|'-' indicator|key|',' or )|^found (undefined tag handle|duplicate %|incompatible YAML)`)
+	// Slips that do not show on a screen, or that the library's message does not name.
+	slips = []struct {
+		pattern *regexp.Regexp
+		cause   string
+	}{
+		{regexp.MustCompile(`^ *\t[ \t]*[^\s#]`), "the line is indented with a tab; use spaces"},
+		{regexp.MustCompile(`^[\s-]*(\x{a0}|[\w./-]+:\x{a0})`), "the line has a no-break space; use a plain one"},
+		{regexp.MustCompile("^```"), "the line is a Markdown fence; remove it"},
+	}
 	// A template action, or a placeholder alone on its line.
 	placeholder = regexp.MustCompile(`^[^"'#]*(\{\{|\{%|<%|%\{)|^\s*(\$\{?\w+\}?|[A-Z][A-Z0-9]*(_[A-Z0-9]+)+)\s*$`)
 )
 
-func syntaxError(file string, text []byte, firstLine int, err error) *Error {
+// SyntaxError explains an error of the YAML library. firstLine is where text starts in its file.
+func SyntaxError(file string, text []byte, firstLine int, err error) *Error {
 	line, cause := 1, err.Error()
 	if match := yamlFault.FindStringSubmatch(cause); match != nil {
 		line, _ = strconv.Atoi(match[1])
-		line, cause = max(line, 1), match[2]
+		if cause = match[2]; parserFault.MatchString(cause) {
+			line++
+		}
+		line = max(line, 1)
 	}
-	// The parser notices a placeholder a line or two away from it.
+	// The parser notices a placeholder or a slip a line or two away from it.
 	number := 0
 	for content := range bytes.Lines(text) {
-		if number++; number >= line-2 && number <= line+2 && placeholder.Match(content) {
+		if number++; number < line-2 || number > line+2 {
+			continue
+		}
+		if placeholder.Match(content) {
 			return &Error{File: file, Line: firstLine + number - 1, Fix: renderIt,
 				Cause: fmt.Sprintf("%s: %.60q is not valid YAML", unrendered, bytes.TrimSpace(content))}
+		}
+		for _, slip := range slips {
+			if slip.pattern.Match(content) {
+				return &Error{File: file, Line: firstLine + number - 1, Cause: "invalid YAML: " + slip.cause, Fix: "Correct the YAML"}
+			}
 		}
 	}
 	fix := "Correct the YAML, or save the file again"
