@@ -153,6 +153,10 @@ func (l *loader) finish(paths string) (*Snapshot, error) {
 		s.Prices = append(s.Prices, l.prices[name])
 	}
 	s.AWS.DefaultEBSKey = l.defaultEBSKey()
+	if name := l.identity["cluster name"].value; nodesAreStrangers(name, s) {
+		return nil, &InputError{File: paths, Fix: "Check kubectl's context, and save both sides again",
+			Cause: fmt.Sprintf("the input mixes two clusters, or two times: none of its nodes is an instance of the groups of %.100q", name)}
+	}
 	return s, nil
 }
 

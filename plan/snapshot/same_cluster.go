@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	corev1 "k8s.io/api/core/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 )
@@ -42,6 +43,23 @@ func checkSameCluster(name string, in *nodegroup.Inventory, rootCA []byte, nodes
 	}
 	return &InputError{Cause: fmt.Sprintf("the kubeconfig points at another cluster than %q: %s", name, evidence),
 		Fix: "Choose the right one with --context, or run aws eks update-kubeconfig for it"}
+}
+
+// nodesAreStrangers spots saved files whose AWS side is of one cluster and whose
+// Kubernetes side is of another: both have instances, and they share none.
+func nodesAreStrangers(cluster string, s *Snapshot) bool {
+	nodes := map[string]bool{}
+	for _, node := range s.Kubernetes.Nodes {
+		if id := nodegroup.InstanceID(node); id != "" && node.Labels[karpv1.NodePoolLabelKey] == "" {
+			nodes[id] = true
+		}
+	}
+	for _, group := range s.AWS.AutoScalingGroups {
+		if slices.ContainsFunc(group.Instances, func(instance asgtypes.Instance) bool { return nodes[aws.ToString(instance.InstanceId)] }) {
+			return false
+		}
+	}
+	return len(nodes) > 0 && len(instancesOf(cluster, &s.AWS)) > 0
 }
 
 func certificates(bundle []byte) (all [][]byte) {

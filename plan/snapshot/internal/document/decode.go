@@ -34,7 +34,12 @@ func (o Object) Decode(what string, target any) error {
 		return o.Decode(what, target)
 	}
 	o.Line += bytes.Count(o.JSON[:end], newline)
-	return o.Fault(fmt.Sprintf("invalid %s: %s must be %s, but is %.40s", what, mismatch.Field, Describe(mismatch.Type), article(mismatch.Value)), fix)
+	cause := fmt.Sprintf("invalid %s: %s must be %s, but is %.40s", what, mismatch.Field, Describe(mismatch.Type), article(mismatch.Value))
+	// YAML that is cut within a key ends in a string where an object belongs.
+	if kind := mismatch.Type.Kind(); o.FromYAML && (kind == reflect.Struct || kind == reflect.Map) && len(bytes.Trim(o.JSON[end:], "]} \n")) == 0 {
+		return o.Fault(cause+", so the file may be truncated", "Save it again, or correct the value")
+	}
+	return o.Fault(cause, fix)
 }
 
 // respellSwitch turns the yes, no, on or off that ends at end into JSON, as kubectl would.
