@@ -1,6 +1,7 @@
 # The sandbox keeps its programs in the user's cache folder, and installs those that are missing.
 SANDBOX := go run ./fixtures/sandbox/cmd/sandbox
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+PARALLEL ?= 5
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 
 # No test may reach a real AWS account.
@@ -16,9 +17,9 @@ tools: ## Install what the tests and the linter need.
 	@command -v chromium >/dev/null || { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -y -qq chromium; } || \
 		{ echo "The test of the HTML report needs chromium on PATH: install it." >&2; exit 1; }
 
-# One package at a time, since sandboxes use every core. -count=1 because the test cache cannot see the built binary.
+# A sandbox mostly waits, so several run at once; each takes 1 GiB. -count=1 because the test cache cannot see the built binary.
 test: tools ## Run every test, those in the sandbox included.
-	$(OFFLINE) go test -count=1 -p 1 -parallel 3 -timeout 60m ./...
+	$(OFFLINE) SANDBOX_PARALLEL=$(PARALLEL) go test -count=1 -p 2 -parallel $(PARALLEL) -timeout 60m ./...
 
 chaos: tools ## Kill the binary at many more points of a migration and its rollback.
 	$(OFFLINE) go test -count=1 -parallel 3 -timeout 4h -v -run TestSIGKILL ./migrate -kill-seeds=$(or $(SEEDS),12)

@@ -25,9 +25,9 @@ func awkward() (*snapshot.Snapshot, error) {
 	// At its maximum, so that limits taken from it would have no room for the tainted nodes.
 	c.AddGroup(fixtures.Group{Name: "web", Nodes: 6, Min: 3, Max: 6})
 	c.AddDaemonSet(fixtures.Workload{Name: "agent"})
-	c.AddDeployment(fixtures.Workload{Name: "zonal", Replicas: 6, CPU: "300m", ZoneSpread: corev1.DoNotSchedule})
-	c.AddDeployment(fixtures.Workload{Name: "pinned", Replicas: 2, CPU: "300m", NodeSelector: map[string]string{"eks.amazonaws.com/nodegroup": "web"}})
-	c.AddDeployment(fixtures.Workload{Name: "recreate", Replicas: 3, CPU: "500m"}).Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
+	c.AddDeployment(fixtures.Workload{Name: "zonal", Replicas: 6, CPU: "800m", ZoneSpread: corev1.DoNotSchedule})
+	c.AddDeployment(fixtures.Workload{Name: "pinned", Replicas: 2, CPU: "400m", NodeSelector: map[string]string{"eks.amazonaws.com/nodegroup": "web"}})
+	c.AddDeployment(fixtures.Workload{Name: "recreate", Replicas: 3, CPU: "400m"}).Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
 	c.AddStatefulSet(fixtures.Workload{Name: "apart", Replicas: 3, CPU: "300m", OnePerNode: true}, "")
 	c.AddStatefulSet(fixtures.Workload{Name: "tolerant", Replicas: 2, NodeSelector: map[string]string{"eks.amazonaws.com/nodegroup": "web"},
 		Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}}, "")
