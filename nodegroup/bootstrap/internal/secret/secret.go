@@ -43,7 +43,7 @@ var (
 		regexp.MustCompile(`\becho[ \t]+(?:-n[ \t]+)?` + value + `[ \t]*\|[^\n]*(?:chpasswd|--password-stdin|passwd --stdin)`),
 		regexp.MustCompile(`(?i)(?:ConvertTo-SecureString(?:[ \t]+-(?:String|AsPlainText|Force))*|\bnet user[ \t]+\S+)[ \t]+(` + quoted + `|[^\s"'/-]\S*)`),
 		regexp.MustCompile(`(?i)[?&](?:sig|signature|x-amz-signature|key)=([^\s&"']+)`),
-		regexp.MustCompile(`(?i)licen[sc]e=["']?([A-Za-z0-9]{24,})`),
+		regexp.MustCompile(`(?i)licen[sc]e=["']?([A-Za-z0-9]{16,})`),
 		// A bare --key is as often a file or an S3 object, so its value must look random.
 		regexp.MustCompile(`\s--key(?:=|` + gap + `)["']?([A-Za-z0-9]{24,})(?:["'\s;]|$)`),
 		regexp.MustCompile(`hooks\.slack\.com/services/([\w/]+)`),
