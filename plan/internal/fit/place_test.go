@@ -183,7 +183,7 @@ var selectorPairs = []pair{
 		db := s.statefulSet("db", []string{"general-2"}, zoneC)
 		wantNode(&db.Spec.Template.Spec, in("eks.amazonaws.com/capacityType", "ON_DEMAND"), in(karpv1.CapacityTypeLabelKey, "on-demand"))
 	}},
-	{"a local volume", "fit-volume", "drain", "kubernetes.io/hostname In [general-0]", func(s *scene, trouble bool) {
+	{"a local volume", "fit-volume", "drain", "kubernetes.io/hostname In [general-0], and no new node will have that name", func(s *scene, trouble bool) {
 		s.statefulSet("db", []string{"general-0"}, zoneA)
 		s.k.Volumes[0].Spec.NodeAffinity.Required = anyOf(pick(trouble, in(hostKey, "general-0"), in(zoneKey, zoneA)))
 	}},
@@ -201,6 +201,11 @@ func (s *scene) cronJob() *corev1.PodSpec {
 var idlePairs = []pair{
 	{"a CronJob that fits today", "fit-too-large", "drain", "could start on group general", func(s *scene, trouble bool) {
 		request(s.cronJob(), "memory", pick(trouble, "7000Mi", "6900Mi"))
+	}},
+	{"a CronJob is measured against the roomiest of all pools", "fit-nowhere-today", "", "pool large, m5.2xlarge", func(s *scene, trouble bool) {
+		s.group("large", "m5.2xlarge", zoneA)
+		s.group("small", "m5.large", zoneA)
+		request(s.cronJob(), "cpu", pick(trouble, "9", "7"))
 	}},
 	{"a CronJob for an empty group", "fit-missing-label", "drain", "could start on group batch", func(s *scene, trouble bool) {
 		g, p := s.group("batch", "m5.2xlarge", zoneA)

@@ -130,8 +130,11 @@ func (r *resident) explain(pools []*pool) *rejection {
 		if stage == atSelector && len(r.selected(p)) > 0 {
 			stage = atTaints
 		}
-		if stage > furthest {
+		switch {
+		case stage > furthest:
 			nearest, offers, furthest = p, survivors, stage
+		case stage == furthest && stage == atSize:
+			offers = slices.Concat(offers, survivors)
 		}
 	}
 	switch furthest {
@@ -143,7 +146,7 @@ func (r *resident) explain(pools []*pool) *rejection {
 	case atVolumes:
 		return r.explainVolumes(nearest, offers)
 	case atSize:
-		return r.explainSize(nearest, offers)
+		return r.explainSize(offers)
 	case atPorts:
 		daemon, port := r.portClash(offers[0].daemons)
 		return reject("fit-host-port", "it needs host port %d/%s, which %s takes on every node of pool %s", port.Port, port.Protocol, daemon.ref, nearest.name)
@@ -179,6 +182,9 @@ func mismatch(wanted scheduling.Requirements, offers []*offer) (reason string, l
 		if slices.ContainsFunc(offers, func(o *offer) bool { return o.satisfies(alone) }) {
 			continue
 		}
+		if key == corev1.LabelHostname {
+			return fmt.Sprintf("%s, and no new node will have that name", wanted[key]), false
+		}
 		have := domainsOf(offers, key)
 		if len(have) == 0 {
 			return fmt.Sprintf("%s, a label that the new nodes lack", wanted[key]), true
@@ -208,7 +214,7 @@ func (r *resident) explainVolumes(p *pool, offers []*offer) *rejection {
 	return reject("fit-volume", "no node of pool %s reaches all its volumes", p.name)
 }
 
-func (r *resident) explainSize(p *pool, offers []*offer) *rejection {
+func (r *resident) explainSize(offers []*offer) *rejection {
 	if r.unoffered != "" {
 		wanted := r.resources[r.unoffered]
 		return reject("fit-resource-not-offered", "it requests %s of %s, which Karpenter expects of no instance type", wanted.String(), r.unoffered)
@@ -221,7 +227,7 @@ func (r *resident) explainSize(p *pool, offers []*offer) *rejection {
 			roomiest = o
 		}
 	}
-	short := r.requests.beyond(&roomiest.free)
+	p, short := roomiest.pool, r.requests.beyond(&roomiest.free)
 	if short == podSlots {
 		return reject("fit-max-pods", "%s in pool %s allows %s, and DaemonSets take %d",
 			roomiest.name, p.name, count(int(roomiest.allocatable[podSlots]), "pod"), len(roomiest.daemons))
