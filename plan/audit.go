@@ -37,7 +37,7 @@ func (b *builder) auditWorkloads() {
 		slices.Sort(pools)
 		in.Moves[m.Ref] = audit.Move{
 			How: m.planned.Move, Drained: m.drained, Pools: slices.Compact(pools),
-			DoNotDisrupt: m.planned.DoNotDisrupt || m.annotateEarly,
+			DoNotDisrupt: m.planned.DoNotDisrupt || m.annotateEarly, MayRespread: m.planned.MayRespread,
 		}
 	}
 	b.report(audit.Run(in)...)

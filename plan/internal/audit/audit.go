@@ -46,6 +46,8 @@ type Move struct {
 	Pools []string
 	// DoNotDisrupt is set when the plan adds that annotation.
 	DoNotDisrupt bool
+	// MayRespread is set when finalize may have to evict pods to even out a hard spread.
+	MayRespread bool
 }
 
 // mover is a workload with its move.

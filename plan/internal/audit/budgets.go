@@ -136,7 +136,14 @@ func (m mover) isEvicted() bool {
 	return m.Drained && m.How != workload.Shift && m.How != workload.Surge
 }
 
-const pinsNode = "The drain need not evict it, but Karpenter will never be able to consolidate or replace its nodes."
+// pinsNode says what follows when the drain passes by a workload that cannot be evicted.
+func (m mover) pinsNode() string {
+	const afterwards = "Karpenter will never be able to consolidate or replace its nodes."
+	if m.MayRespread {
+		return "Finalize will stop if its rollout leaves the hard spread uneven, since that takes an eviction to mend. " + afterwards
+	}
+	return "The drain need not evict it, but " + afterwards
+}
 
 func (a *auditor) checkOverlap(m mover) {
 	if len(m.PDBs) < 2 {
@@ -157,7 +164,7 @@ func (a *auditor) checkOverlap(m mover) {
 		if m.isEvicted() {
 			a.add(finding.New("pdb-overlap", m.Ref.String(), "%s The drain would never finish.", fact))
 		} else {
-			a.add(finding.New("pdb-pins-node", m.Ref.String(), "%s %s", fact, pinsNode).
+			a.add(finding.New("pdb-pins-node", m.Ref.String(), "%s %s", fact, m.pinsNode()).
 				WithFix("Delete all but one of the PDBs, or narrow their selectors."))
 		}
 		return
@@ -171,7 +178,7 @@ func (a *auditor) checkAllowance(m mover, b *budget) {
 		a.add(b.advise(finding.New("pdb-blocks-drain", subject, "%s %s. The drain would never finish.", b, b.whyNoneAllowed())))
 		return
 	case allowed == 0:
-		f := finding.New("pdb-pins-node", subject, "%s %s. %s", b, b.whyNoneAllowed(), pinsNode)
+		f := finding.New("pdb-pins-node", subject, "%s %s. %s", b, b.whyNoneAllowed(), m.pinsNode())
 		if b.pods > 1 {
 			f = f.WithFix("Change the PDB to maxUnavailable: 1.")
 		}

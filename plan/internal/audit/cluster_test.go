@@ -32,6 +32,7 @@ type cluster struct {
 	moves        map[string]workload.Move
 	doNotDisrupt bool
 	alreadyMoved bool
+	mayRespread  bool
 	cutoff       *int32
 }
 
@@ -113,7 +114,7 @@ func (c *cluster) input() Input {
 		IsPlanned: func(pdb *policyv1.PodDisruptionBudget) bool { return pdb.Labels["planned"] != "" },
 	}
 	for _, w := range in.Workloads.All {
-		move := Move{How: w.DrainMove(), Drained: !c.alreadyMoved, DoNotDisrupt: c.doNotDisrupt}
+		move := Move{How: w.DrainMove(), Drained: !c.alreadyMoved, DoNotDisrupt: c.doNotDisrupt, MayRespread: c.mayRespread}
 		if how, set := c.moves[w.Ref.Name]; set {
 			move.How = how
 		}
