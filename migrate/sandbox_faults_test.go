@@ -151,8 +151,13 @@ func TestTheClusterKeepsChanging(t *testing.T) {
 		t.Errorf("%d of 4 pods are on Karpenter's nodes", moved)
 	}
 
+	r.kubectl("patch", "deployment", "api", "-p", `{"spec":{"template":{"spec":{"nodeSelector":{"topology.kubernetes.io/zone":"us-east-1a"}}}}}`)
+	r.kubectl("rollout", "status", "deployment/api", "--timeout=5m")
+	const narrowed = "Deployment/default/api ran in 2 zones and now runs in 1"
+	r.expect(0, "status", planFile).says("Spread got worse", narrowed)
+
 	r.kubectl("delete", "deployment", "front")
-	r.apply(0, "--through", "cutover").says("Deployment/default/front no longer exists")
+	r.apply(0, "--through", "cutover").says("Deployment/default/front no longer exists", "spread got worse: "+narrowed)
 
 	t.Log("a node dies and the group grows in the middle of the drain")
 	r.during("create pods karpenter-migrate", func(*os.Process) {

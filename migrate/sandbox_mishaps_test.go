@@ -77,7 +77,9 @@ func TestKnownMishapsAreAvoided(t *testing.T) {
 			t.Errorf("the drain should need more nodes than the group's maximum, and there are %d", len(r.karpenterNodes()))
 		}
 
+		r.ResetCalls()
 		r.apply(0, "--through", "finalize")
+		r.assertOrder("delete nodeclaims", "patch daemonsets")
 	})
 	r.assertMigrated()
 	r.assertEvenOverZones("after finalize")

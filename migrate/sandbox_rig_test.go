@@ -56,16 +56,19 @@ func (r *rig) useShippedRoles() {
 	r.kubectl("apply", "-f", shipped(r.t, "rbac.yaml"))
 	r.ActAs("karpenter-migrate", "karpenter-migrate")
 	r.AllowAWS(shippedActions(r.t, "iam-read.json", "iam-apply.json")...)
-	// A read that is denied may only cost a warning, so look for every one.
-	r.t.Cleanup(func() {
-		allowed := shippedActions(r.t, "iam-read.json", "iam-apply.json")
-		for _, call := range r.Calls() {
-			if action := call.Service + ":" + call.Action; call.Service != "kubernetes" && !slices.Contains(allowed, action) {
-				r.t.Errorf("the shipped IAM policies do not list %s", action)
-				allowed = append(allowed, action)
-			}
+	r.t.Cleanup(r.ResetCalls)
+}
+
+// ResetCalls checks the calls before it forgets them: one that is denied may only have cost a warning.
+func (r *rig) ResetCalls() {
+	allowed := shippedActions(r.t, "iam-read.json", "iam-apply.json")
+	for _, call := range r.Calls() {
+		if action := call.Service + ":" + call.Action; call.Service != "kubernetes" && !slices.Contains(allowed, action) {
+			r.t.Errorf("the shipped IAM policies do not list %s", action)
+			allowed = append(allowed, action)
 		}
-	})
+	}
+	r.Sandbox.ResetCalls()
 }
 
 func shipped(t *testing.T, name string) string {

@@ -1,6 +1,7 @@
 package migrate_test
 
 import (
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,9 +41,14 @@ func TestRollbackAfterEachPhase(t *testing.T) {
 				r.watched(watcher.Options{}, func() {
 					r.apply(0, "--through", phase)
 					r.writesNothing(func() { r.rollback("--dry-run").says("PodDisruptionBudget/default/front") })
+					r.ResetCalls()
 					r.rollback().says("Rolled back")
 				})
 				r.assertRestored(before)
+				if strings.HasPrefix(phase, "shift-") {
+					// Unpatched any sooner, a DaemonSet would leave tainted nodes that still run workloads.
+					r.assertOrder("delete nodepools", "patch daemonsets")
+				}
 				r.writesNothing(func() { r.rollback().says("Nothing to roll back") })
 			}
 		})
