@@ -173,4 +173,14 @@ func TestTheClusterKeepsChanging(t *testing.T) {
 	if kept := r.kubectl("get", "deployment", "api", "-o", "jsonpath={.spec.replicas} {.spec.template.spec.containers[0].image}"); kept != "4 api:v2" {
 		t.Errorf("others' changes should stay, and the Deployment has %q", kept)
 	}
+
+	t.Log("there are more pods to take back than the group ever held")
+	r.kubectl("patch", "deployment", "api", "-p", `{"spec":{"replicas":6,"template":{"spec":{"nodeSelector":null}}}}`)
+	r.kubectl("set", "resources", "deployment/api", "--requests=cpu=1100m")
+	r.kubectl("rollout", "status", "deployment/api", "--timeout=5m")
+	r.watched(watcher.Options{}, func() { r.rollback() })
+	r.assertReady()
+	if size := *r.asgs()["web"].DesiredCapacity; size < 6 || r.onKarpenter("") != 0 {
+		t.Errorf("the group should have grown to take every pod, and has %d nodes", size)
+	}
 }
