@@ -96,11 +96,13 @@ func Empty() *Journal {
 
 func (j *Journal) load(i int, stored *corev1.ConfigMap) error {
 	if i == 0 {
-		if err := json.Unmarshal([]byte(stored.Data["header"]), &j.Header); err != nil {
-			return fmt.Errorf("its header is damaged: %w", err)
-		}
+		// The version comes first, since the other fields of a newer header need not decode.
+		err := json.Unmarshal([]byte(stored.Data["header"]), &j.Header)
 		if j.APIVersion != formatVersion {
 			return fmt.Errorf("its format is %q, which a newer karpenter-migrate wrote; upgrade this one", j.APIVersion)
+		}
+		if err != nil {
+			return fmt.Errorf("its header is damaged: %w", err)
 		}
 		j.pages = nil
 	}
