@@ -3,12 +3,14 @@ package groups
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"github.com/aws/smithy-go/middleware"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 )
@@ -102,6 +104,20 @@ func (a *API) write(ctx context.Context, action string, group State, call func()
 		return errors.Join(ErrBusy, Explain(err, action, group.Name))
 	}
 	return Explain(err, action, group.Name)
+}
+
+// fenceRetries checks the lock before each try at a write: the SDK retries through an outage that can outlast it.
+func (a *API) fenceRetries(stack *middleware.Stack) error {
+	if strings.HasPrefix(stack.ID(), "Describe") {
+		return nil
+	}
+	fence := func(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
+		if err := a.Fence(ctx); err != nil {
+			return middleware.FinalizeOutput{}, middleware.Metadata{}, err
+		}
+		return next.HandleFinalize(ctx, in)
+	}
+	return stack.Finalize.Insert(middleware.FinalizeMiddlewareFunc("Fence", fence), "Retry", middleware.After)
 }
 
 // Passing reports whether a failed call may succeed later.

@@ -31,7 +31,10 @@ type API struct {
 
 // New returns the groups of the named cluster.
 func New(config aws.Config, cluster string) *API {
-	return &API{cluster: cluster, eks: eks.NewFromConfig(config), asg: autoscaling.NewFromConfig(config)}
+	a := &API{cluster: cluster}
+	config.APIOptions = append(slices.Clip(config.APIOptions), a.fenceRetries)
+	a.eks, a.asg = eks.NewFromConfig(config), autoscaling.NewFromConfig(config)
+	return a
 }
 
 // Size is a group's bounds and its wanted number of instances.
