@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -108,11 +109,11 @@ func ensureNamespace(ctx context.Context, kube kubernetes.Interface) error {
 }
 
 func (l *Lock) take(ctx context.Context) error {
+	record, err := l.settledRecord(ctx)
 	now := metav1.Now()
 	ours := resourcelock.LeaderElectionRecord{
 		HolderIdentity: l.lease.Identity(), LeaseDurationSeconds: int(lockLasts.Seconds()), AcquireTime: now, RenewTime: now,
 	}
-	record, _, err := l.lease.Get(ctx)
 	switch {
 	case apierrors.IsNotFound(err):
 		if err = l.lease.Create(ctx, ours); apierrors.IsAlreadyExists(err) {
@@ -128,6 +129,23 @@ func (l *Lock) take(ctx context.Context) error {
 	return err
 }
 
+// settledRecord reads the Lease. One that seems to have expired is watched for a
+// renewal first, because its holder's clock may be behind ours.
+func (l *Lock) settledRecord(ctx context.Context) (*resourcelock.LeaderElectionRecord, error) {
+	before, _, err := l.lease.Get(ctx)
+	if err != nil || before.HolderIdentity == "" || timeLeft(before) > 0 {
+		return before, err
+	}
+	if err := cluster.Sleep(ctx, renewEvery+time.Second); err != nil {
+		return nil, err
+	}
+	after, _, err := l.lease.Get(ctx)
+	if err == nil && after.HolderIdentity != "" && !after.RenewTime.Equal(&before.RenewTime) {
+		return nil, HeldError{after.HolderIdentity, lockLasts}
+	}
+	return after, err
+}
+
 // renew reports whether the lock may still be ours.
 func (l *Lock) renew(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, trustedFor)
@@ -140,7 +158,7 @@ func (l *Lock) renew(ctx context.Context) bool {
 		lost = errors.New("lost the lock: its Lease was deleted")
 	case err != nil:
 	case record.HolderIdentity != l.lease.Identity():
-		lost = fmt.Errorf("lost the lock to another operator (%s)", record.HolderIdentity)
+		lost = fmt.Errorf("lost the lock to another operator (%s)", cmp.Or(record.HolderIdentity, "who has since finished"))
 	default:
 		record.RenewTime = now
 		err = l.lease.Update(ctx, *record)
