@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
+	"github.com/samber/lo/parallel"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -23,13 +24,23 @@ func (env *environment) assemble(all []*conversion) []Pool {
 		}
 	}
 	names := newNamer(env.TakenNames, env.Groups)
-	var pools []Pool
+	type draft struct {
+		name    string
+		members []*conversion
+		pools   []Pool
+	}
+	var drafts []draft
 	for _, members := range env.merge(slices.DeleteFunc(slices.Clone(all), func(c *conversion) bool { return c.failed })) {
-		first := members[0]
-		name := names.forGroup(first.group.Name)
-		built := first.splitByCapacityType(newPool(name, members), names)
-		if err := env.validate(built); err != nil {
-			for _, c := range members {
+		name := names.forGroup(members[0].group.Name)
+		drafts = append(drafts, draft{name, members, members[0].splitByCapacityType(newPool(name, members), names)})
+	}
+	// Validating is nearly all the work of a conversion.
+	errs := parallel.Map(drafts, func(d draft, _ int) error { return env.validate(d.pools) })
+	var pools []Pool
+	for i, d := range drafts {
+		first, name := d.members[0], d.name
+		if err := errs[i]; err != nil {
+			for _, c := range d.members {
 				c.fail(nodegroup.Entry{Setting: "manifests", Fate: nodegroup.NoEquivalent, Code: "group-invalid",
 					Note: fmt.Sprintf("Karpenter would reject what this group converts to: %v.", err)})
 			}
@@ -41,7 +52,7 @@ func (env *environment) assemble(all []*conversion) []Pool {
 				Target: "metadata.name", Result: name, Note: "The group's name is taken, or is not a valid name for a NodePool.",
 			})
 		}
-		pools = append(pools, built...)
+		pools = append(pools, d.pools...)
 	}
 	slices.SortFunc(pools, func(a, b Pool) int { return cmp.Compare(a.NodePool.Name, b.NodePool.Name) })
 	return pools

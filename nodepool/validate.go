@@ -18,6 +18,7 @@ import (
 )
 
 // Validator checks NodePools and EC2NodeClasses offline, as an API server would.
+// It is safe for concurrent use.
 type Validator struct {
 	schemas map[string]func() (*schema.Schema, error)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo/parallel"
 	"k8s.io/utils/ptr"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
@@ -66,13 +67,16 @@ func (b *builder) checkObjects() {
 	validator := nodepool.NewValidator(b.snapshot.Kubernetes.CRDs)
 	for _, phase := range b.plan.Phases {
 		for _, step := range phase.Steps {
-			for _, object := range step.Objects {
+			errs := parallel.Map(step.Objects, func(object Object, _ int) error {
 				// Convert has validated the classes and the lasting pools.
 				if object.NodePool == nil || phase.Name == Finalize {
-					continue
+					return nil
 				}
-				if err := validator.Validate(object); err != nil {
-					b.report(finding.New("pool-form-invalid", object.String(), "The API server would reject it in %s: %v", phase.Name, err))
+				return validator.Validate(object)
+			})
+			for i, err := range errs {
+				if err != nil {
+					b.report(finding.New("pool-form-invalid", step.Objects[i].String(), "The API server would reject it in %s: %v", phase.Name, err))
 				}
 			}
 		}
@@ -102,23 +106,30 @@ func (b *builder) checkOwners() {
 	}
 }
 
-// checkSecrets covers the ledgers, which also quote user data that no class holds.
 func (b *builder) checkSecrets() {
-	for _, g := range b.groups {
-		var texts []string
-		for _, entry := range g.planned.Ledger {
-			texts = append(texts, entry.Value, entry.Result, entry.Note)
-		}
-		for _, pool := range b.pools {
-			if slices.Contains(pool.Groups, g.Name) {
-				texts = append(texts, ptr.Deref(pool.NodeClass.Spec.UserData, ""))
-			}
-		}
-		raised := slices.ContainsFunc(g.planned.Ledger, func(e nodegroup.Entry) bool { return e.Code == secretCode })
-		if _, found := bootstrap.MaskSecrets(strings.Join(texts, "\n")); found && !raised {
-			b.report(finding.New(secretCode, g.subject(), "Its user data has what look like secrets, and the plan file holds them unmasked."))
+	for i, found := range parallel.Map(b.groups, func(g *group, _ int) bool { return b.hasUnreportedSecrets(g) }) {
+		if found {
+			b.report(finding.New(secretCode, b.groups[i].subject(), "Its user data has what look like secrets, and the plan file holds them unmasked."))
 		}
 	}
+}
+
+// hasUnreportedSecrets covers the ledger, which also quotes user data that no class holds.
+func (b *builder) hasUnreportedSecrets(g *group) bool {
+	var texts []string
+	for _, entry := range g.planned.Ledger {
+		if entry.Code == secretCode {
+			return false
+		}
+		texts = append(texts, entry.Value, entry.Result, entry.Note)
+	}
+	for _, pool := range b.pools {
+		if slices.Contains(pool.Groups, g.Name) {
+			texts = append(texts, ptr.Deref(pool.NodeClass.Spec.UserData, ""))
+		}
+	}
+	_, found := bootstrap.MaskSecrets(strings.Join(texts, "\n"))
+	return found
 }
 
 const secretCode = "user-data-secret"

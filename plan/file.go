@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/document"
 )
@@ -130,10 +131,18 @@ func (p *Plan) seal() error {
 
 // Marshal returns the text of the plan's file, after bringing its Digest up to date.
 func (p *Plan) Marshal() ([]byte, error) {
-	if err := p.seal(); err != nil {
+	// The digest is nearly always right already, so the text does not wait for it.
+	sealed := *p
+	var sealing errgroup.Group
+	sealing.Go(sealed.seal)
+	text, err := document.YAML(p)
+	if err := sealing.Wait(); err != nil {
 		return nil, err
 	}
-	text, err := document.YAML(p)
+	if p.APIVersion != sealed.APIVersion || p.Kind != sealed.Kind || p.Digest != sealed.Digest {
+		*p = sealed
+		text, err = document.YAML(p)
+	}
 	return append([]byte(fileHeader), text...), err
 }
 

@@ -5,15 +5,17 @@ package document
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"regexp"
-	"slices"
+	"runtime"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/sync/errgroup"
 )
 
 // The encoder keeps every event until it closes, so long lists go through it in pieces.
-const itemsAtOnce = 200
+const pieceBytes = 16 << 10
 
 // YAML writes a struct or map by its JSON tags, with fields in their declared
 // order and text of several lines as blocks.
@@ -22,44 +24,85 @@ func YAML(value any) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	pieces, err := split(text)
+	if err != nil {
+		return nil, err
+	}
+	var encoding errgroup.Group
+	encoding.SetLimit(runtime.GOMAXPROCS(0))
+	for i, piece := range pieces {
+		encoding.Go(func() (err error) {
+			pieces[i], err = encode(piece)
+			return err
+		})
+	}
+	if err := encoding.Wait(); err != nil {
+		return nil, err
+	}
+	return bytes.Join(pieces, nil), nil
+}
+
+// split cuts a JSON document into smaller ones whose YAML, run together, is its own.
+func split(text []byte) ([][]byte, error) {
+	if !bytes.HasPrefix(text, []byte(`{"`)) {
+		return [][]byte{text}, nil
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	if _, err := decoder.Token(); err != nil {
+		return nil, err
+	}
+	var pieces [][]byte
+	for decoder.More() {
+		key, err := decoder.Token()
+		if err != nil {
+			return nil, err
+		}
+		var value json.RawMessage
+		if err := decoder.Decode(&value); err != nil {
+			return nil, err
+		}
+		parts := splitList(value)
+		name, _ := json.Marshal(key) // A string always encodes.
+		parts[0] = fmt.Appendf(nil, "{%s:%s}", name, parts[0])
+		pieces = append(pieces, parts...)
+	}
+	return pieces, nil
+}
+
+// splitList cuts a long list into shorter ones, and leaves any other value whole.
+func splitList(value []byte) [][]byte {
+	var items []json.RawMessage
+	if len(value) <= pieceBytes || json.Unmarshal(value, &items) != nil {
+		return [][]byte{value}
+	}
+	var lists [][]byte
+	var list []byte
+	for i, item := range items {
+		list = append(append(list, ','), item...)
+		if len(list) > pieceBytes || i == len(items)-1 {
+			list[0] = '['
+			lists, list = append(lists, append(list, ']')), nil
+		}
+	}
+	return lists
+}
+
+func encode(text []byte) ([]byte, error) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	root, err := nextNode(decoder)
 	if err != nil {
 		return nil, err
 	}
-	pieces := []*yaml.Node{root}
-	if root.Kind == yaml.MappingNode && len(root.Content) > 0 {
-		pieces = split(root)
-	}
 	var out bytes.Buffer
-	for _, piece := range pieces {
-		encoder := yaml.NewEncoder(&out)
-		encoder.SetIndent(2)
-		encoder.CompactSeqIndent()
-		if err := encoder.Encode(piece); err != nil {
-			return nil, err
-		}
-		if err := encoder.Close(); err != nil {
-			return nil, err
-		}
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	if err := encoder.Encode(root); err != nil {
+		return nil, err
 	}
-	return out.Bytes(), nil
-}
-
-// split returns nodes whose texts, run together, are the text of the mapping.
-func split(mapping *yaml.Node) []*yaml.Node {
-	var pieces []*yaml.Node
-	for pair := range slices.Chunk(mapping.Content, 2) {
-		pieces = append(pieces, &yaml.Node{Kind: yaml.MappingNode, Content: pair})
-		if list := pair[1]; list.Kind == yaml.SequenceNode && len(list.Content) > itemsAtOnce {
-			for items := range slices.Chunk(list.Content[itemsAtOnce:], itemsAtOnce) {
-				pieces = append(pieces, &yaml.Node{Kind: yaml.SequenceNode, Content: items})
-			}
-			list.Content = list.Content[:itemsAtOnce]
-		}
-	}
-	return pieces
+	err = encoder.Close()
+	return out.Bytes(), err
 }
 
 func nextNode(decoder *json.Decoder) (*yaml.Node, error) {

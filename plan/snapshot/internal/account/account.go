@@ -17,8 +17,8 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 )
 
-// callsInFlight is for each service, as each has a quota of its own.
-const callsInFlight = 40
+// callsInFlight is by service, as each has a quota of its own. EC2 gets half of all calls.
+var callsInFlight = map[string]int{"eks": 50, "autoscaling": 40, "ec2": 100, "iam": 40, "pricing": 40}
 
 // ErrNoCluster is the error for a cluster name that AWS does not know.
 var ErrNoCluster = errors.New("no such cluster")
@@ -70,8 +70,8 @@ func Read(ctx context.Context, clients Clients, request Request) (*Result, error
 	defer abort(nil)
 	r := &reader{Clients: clients, Request: request, abort: abort, slots: map[string]chan struct{}{}, asked: map[templateVersion]bool{}}
 	r.OnDemand, r.Spot = map[string]float64{}, map[string]float64{}
-	for _, service := range []string{"eks", "autoscaling", "ec2", "iam", "pricing"} {
-		r.slots[service] = make(chan struct{}, callsInFlight)
+	for service, calls := range callsInFlight {
+		r.slots[service] = make(chan struct{}, calls)
 	}
 
 	together(ctx, r.cluster, r.nodegroups, r.autoScalingGroups)
@@ -83,8 +83,10 @@ func Read(ctx context.Context, clients Clients, request Request) (*Result, error
 		together(ctx, r.groupTemplates, r.launchConfigurations)
 		together(ctx, r.instanceProfiles, r.subnets, r.images)
 	} else {
-		together(ctx, r.groupTemplates, r.launchConfigurations, r.lifecycleHooks, r.scheduledActions, r.defaultEBSKey)
-		r.details(ctx, members.Nodes)
+		together(ctx, r.lifecycleHooks, r.scheduledActions, r.defaultEBSKey, func(ctx context.Context) {
+			together(ctx, r.groupTemplates, r.launchConfigurations)
+			r.details(ctx, members.Nodes)
+		})
 	}
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
