@@ -28,8 +28,12 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
-// lockExpiry outlasts the lock of an operator that has died.
-const lockExpiry = 31 * time.Second
+const (
+	// lockExpiry outlasts the lock of an operator that has died.
+	lockExpiry = 31 * time.Second
+	// lockTakeover is how long the next operator then watches it before taking it.
+	lockTakeover = 6 * time.Second
+)
 
 // everyStep is the smallest cluster whose plan, with standbyConfig, has every kind of step and of move.
 func everyStep() *fixtures.Cluster {
@@ -53,8 +57,9 @@ const standbyConfig = "groups: {managed: {standby: 1}}\n"
 
 // scene is a cluster and its plan. Tests share it, and do not change it.
 type scene struct {
-	start *snapshot.Snapshot
-	plan  *plan.Plan
+	start    *snapshot.Snapshot
+	plan     *plan.Plan
+	settings string
 }
 
 func newScene(t *testing.T, c *fixtures.Cluster, settings string) scene {
@@ -63,7 +68,7 @@ func newScene(t *testing.T, c *fixtures.Cluster, settings string) scene {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return scene{start, planned(t, start, settings)}
+	return scene{start, planned(t, start, settings), settings}
 }
 
 // planned returns the plan as it is read back from its file.
@@ -83,6 +88,8 @@ type simulated struct {
 	t       *testing.T
 	watcher *watcher.Watcher
 	events  []string
+	// earlier holds the plans that planAgain has replaced.
+	earlier []*plan.Plan
 }
 
 // play runs the test on the scene as it starts.
@@ -124,6 +131,10 @@ func (s *simulated) watch(c *simulation.Cluster) {
 		}
 	}
 	s.watcher = must(watcher.Start(s.t.Context(), observer.Kube, options))
+}
+
+func (s *simulated) planAgain() {
+	s.earlier, s.plan = append(s.earlier, s.plan), planned(s.t, s.Snapshot(), s.settings)
 }
 
 // command is one run of the program.
@@ -284,12 +295,13 @@ func (s *simulated) assertRetired() {
 		}
 	}
 	s.allowLastingEdits(want, now)
-	delete(want, s.plan.Autoscaler.Deployment.String())
-	delete(want, "replicas of "+s.plan.Autoscaler.Deployment.String())
+	original := append(s.earlier, s.plan)[0]
+	delete(want, original.Autoscaler.Deployment.String())
+	delete(want, "replicas of "+original.Autoscaler.Deployment.String())
 
 	mayRunOn := map[string]bool{}
 	groups := lo.KeyBy(nodegroup.Resolve(&now.AWS, now.Kubernetes.Nodes), func(g *nodegroup.Group) string { return g.Name })
-	for _, group := range s.plan.Groups {
+	for _, group := range original.Groups {
 		g := groups[group.Name]
 		if group.Role == plan.Migrated && group.Owner == "" {
 			delete(want, "group "+group.Name)
@@ -328,9 +340,10 @@ func (s *simulated) assertRetired() {
 
 // allowLastingEdits expects do-not-disrupt where the plan adds it, and accepts the mark of a surge where it plans one.
 func (s *simulated) allowLastingEdits(want facts, now *snapshot.Snapshot) {
-	before, after, protected := workload.Index(&s.start.Kubernetes), workload.Index(&now.Kubernetes), s.plan.DoNotDisrupt()
-	for _, phase := range s.plan.Phases {
-		for _, step := range phase.Steps {
+	before, after, protected := workload.Index(&s.start.Kubernetes), workload.Index(&now.Kubernetes), map[workload.Ref]bool{}
+	for _, p := range append(s.earlier, s.plan) {
+		maps.Copy(protected, p.DoNotDisrupt())
+		for _, step := range p.Phases[p.PhaseIndex(plan.Protect)].Steps {
 			for _, ref := range step.Workloads {
 				protected[ref] = protected[ref] || step.Kind == plan.AnnotateTemplates
 			}

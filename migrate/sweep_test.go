@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/karpentermigrate/karpenter-migrate/fixtures"
 	"github.com/karpentermigrate/karpenter-migrate/migrate"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/simulation"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
@@ -17,7 +18,7 @@ import (
 var wholeSweep = flag.Bool("whole-sweep", false, "under -short, still try every interruption point and not a sample")
 
 // shortSample is how many interruption points of each sweep -short tries.
-const shortSample = 4
+const shortSample = 2
 
 // interruption is the cluster as an operator that died at one point would leave it.
 type interruption struct {
@@ -37,7 +38,9 @@ func (s *simulated) interruptions(do command) []interruption {
 	operator, confirmed := s.Connect(), ""
 	save := func(write string, made bool) {
 		when := map[bool]string{false: "before", true: "after"}[made]
-		name := fmt.Sprintf("%03d %s %s %s", len(points)/2+1, confirmed, when, strings.ReplaceAll(write, "/", " "))
+		// A placeholder's name is random, and a test's must not be.
+		write, _, _ = strings.Cut(write, "placeholder-")
+		name := fmt.Sprintf("%03d %s %s %s", len(points)/2+1, confirmed, when, strings.TrimSpace(strings.ReplaceAll(write, "/", " ")))
 		retiring := confirmed == plan.Retire && (made || points[len(points)-1].retiring)
 		points = append(points, interruption{s.Save(), name, made, retiring})
 	}
@@ -49,15 +52,18 @@ func (s *simulated) interruptions(do command) []interruption {
 	return points
 }
 
+// recoveries are ways to go on from an interruption, by name. Each checks where it ends.
+type recoveries map[string]func(*simulated, interruption)
+
 // sweep runs each test from each point, once the dead operator's lock has expired.
-func (sc scene) sweep(t *testing.T, points []interruption, tests map[string]func(*simulated, interruption)) {
+func (sc scene) sweep(t *testing.T, points []interruption, tests recoveries) {
 	if t.Failed() {
 		return
 	}
 	t.Logf("%d writes, so %d interruption points", len(points)/2, len(points))
 	if testing.Short() && !*wholeSweep {
 		points = slices.Clone(points)
-		rand.New(rand.NewPCG(6, 1)).Shuffle(len(points), func(i, j int) { points[i], points[j] = points[j], points[i] })
+		rand.New(rand.NewPCG(1, uint64(len(points)))).Shuffle(len(points), func(i, j int) { points[i], points[j] = points[j], points[i] })
 		points = points[:shortSample]
 	}
 	for _, point := range points {
@@ -68,7 +74,7 @@ func (sc scene) sweep(t *testing.T, points []interruption, tests map[string]func
 					// Just after a write, what it set going is still under way for the next
 					// operator. Just before the next write, all of that has had time to end.
 					if point.made {
-						s.Stall(lockExpiry)
+						s.Stall(lockExpiry + lockTakeover)
 					}
 					time.Sleep(lockExpiry)
 					test(s, point)
@@ -92,39 +98,93 @@ func rollAllTheWayBack(s *simulated, point interruption) {
 	s.assertAsItBegan()
 }
 
-func TestSweepOfAMigration(t *testing.T) {
-	sc := newScene(t, everyStep(), standbyConfig)
-	var points []interruption
+func planAgainAndResume(s *simulated, point interruption) {
+	// A plan made once a group is deleted has no pool for it, and so another end state.
+	if !point.retiring {
+		s.planAgain()
+	}
+	resumeToTheEnd(s, point)
+}
+
+// crowded has full nodes in three zones, anti-affinity, and Karpenter on a group that is drained.
+func crowded() *fixtures.Cluster {
+	c := fixtures.NewCluster("crowded")
+	c.AddGroup(fixtures.Group{Name: "home", Nodes: 3, Min: 3})
+	c.AddGroup(fixtures.Group{Name: "own", SelfManaged: true, Nodes: 2, Min: 2})
+	c.AddKarpenter("home")
+	c.AddAutoscaler("home")
+	c.AddDeployment(fixtures.Workload{Name: "web", Replicas: 2, Group: "own", CPU: "1", OnePerNode: true})
+	c.AddPDB(c.AddStatefulSet(fixtures.Workload{Name: "queue", Replicas: 3, Group: "home", CPU: "500m"}, ""), "queue", 1)
+	c.AddDeployment(fixtures.Workload{Name: "admin", Group: "own", CPU: "600m", SafeToEvict: "false"})
+	return c
+}
+
+func (sc scene) interruptedMigration(t *testing.T) (points []interruption) {
 	sc.play(t, func(s *simulated) {
 		points = s.interruptions(through(plan.Retire))
 		s.assertRetired()
 	})
-	for _, write := range []string{
-		"create poddisruptionbudgets", "patch cronjobs", "create ec2nodeclasses", "patch nodepools", "patch daemonsets", "delete nodeclaims",
-		"patch deployments default web", "patch deployments default admin", "queue-0 eviction", "patch nodes", "delete deployments",
-		"SuspendProcesses", "UpdateNodegroupConfig", "UpdateAutoScalingGroup", "TerminateInstance", "DeleteNodegroup", "DeleteAutoScalingGroup",
-	} {
-		if !slices.ContainsFunc(points, func(point interruption) bool { return strings.Contains(point.name, write) }) {
-			t.Errorf("the migration never makes the write %q, so the sweep would not cover it", write)
+	return points
+}
+
+func TestSweepOfAMigration(t *testing.T) {
+	t.Run("every step", func(t *testing.T) {
+		sc := newScene(t, everyStep(), standbyConfig)
+		points := sc.interruptedMigration(t)
+		for _, write := range []string{
+			"create poddisruptionbudgets", "patch cronjobs", "create ec2nodeclasses", "patch nodepools", "patch daemonsets", "delete nodeclaims",
+			"patch deployments default web", "patch deployments default admin", "queue-0 eviction", "patch nodes", "delete deployments",
+			"SuspendProcesses", "UpdateNodegroupConfig", "UpdateAutoScalingGroup", "TerminateInstance", "DeleteNodegroup", "DeleteAutoScalingGroup",
+		} {
+			if !slices.ContainsFunc(points, func(point interruption) bool { return strings.Contains(point.name, write) }) {
+				t.Errorf("the migration never makes the write %q, so the sweep would not cover it", write)
+			}
 		}
+		sc.sweep(t, points, recoveries{"resume": resumeToTheEnd, "rollback": rollAllTheWayBack, "plan again": planAgainAndResume})
+	})
+	for name, sc := range map[string]scene{
+		"by cordon": newScene(t, everyStep(), "strategy: cordon\ngroups: {own: {standby: 1}}"),
+		"crowded":   newScene(t, crowded(), ""),
+	} {
+		t.Run(name, func(t *testing.T) {
+			sc.sweep(t, sc.interruptedMigration(t), recoveries{"resume": resumeToTheEnd, "rollback": rollAllTheWayBack})
+		})
 	}
-	sc.sweep(t, points, map[string]func(*simulated, interruption){"resume": resumeToTheEnd, "rollback": rollAllTheWayBack})
 }
 
 func TestSweepOfARollback(t *testing.T) {
 	sc := newScene(t, everyStep(), standbyConfig)
-	for name, reach := range map[string]func(*simulated){
-		"after finalize": func(s *simulated) { s.run(through(plan.Finalize)) },
-		"from mid-drain": func(s *simulated) { s.dieAfter("TerminateInstance", through(plan.Drain)); time.Sleep(lockExpiry) },
+	finalized := func(s *simulated) { s.run(through(plan.Finalize)) }
+	midDrain := func(s *simulated) {
+		s.dieAfter("TerminateInstance", through(plan.Drain))
+		time.Sleep(lockExpiry)
+	}
+	for _, c := range []struct {
+		name  string
+		scene scene
+		reach func(*simulated)
+		to    string
+	}{
+		{"after finalize", sc, finalized, ""},
+		{"from mid-drain", sc, midDrain, ""},
+		{"to coexist and on again", sc, finalized, plan.Coexist},
+		{"crowded", newScene(t, crowded(), ""), finalized, ""},
 	} {
-		t.Run(name, func(t *testing.T) {
+		t.Run(c.name, func(t *testing.T) {
+			finish := func(s *simulated, point interruption) {
+				if s.run(backTo(c.to)); c.to == "" {
+					s.assertAsItBegan()
+				} else {
+					resumeToTheEnd(s, point)
+				}
+			}
 			var points []interruption
-			sc.play(t, func(s *simulated) {
-				reach(s)
-				points = s.interruptions(backTo(""))
-				s.assertAsItBegan()
+			c.scene.play(t, func(s *simulated) {
+				c.reach(s)
+				points = s.interruptions(backTo(c.to))
+				finish(s, interruption{})
 			})
-			sc.sweep(t, points, map[string]func(*simulated, interruption){"rollback": rollAllTheWayBack})
+			c.scene.sweep(t, points, recoveries{"rollback": finish})
 		})
 	}
 }

@@ -1,0 +1,78 @@
+package migrate_test
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	"github.com/google/go-cmp/cmp"
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/yaml"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+func frozenJournal() *corev1.ConfigMap {
+	page := &corev1.ConfigMap{}
+	lo.Must0(yaml.UnmarshalStrict(must(os.ReadFile("testdata/journal-v1.yaml")), page))
+	return page
+}
+
+func recordKinds(page *corev1.ConfigMap) sets.Set[string] {
+	var records []struct{ Kind string }
+	lo.Must0(json.Unmarshal([]byte(page.Data["records"]), &records))
+	kinds := sets.New[string]()
+	for _, record := range records {
+		kinds.Insert(record.Kind)
+	}
+	return kinds
+}
+
+// The cluster is drained by this release, and then rolled back from the frozen journal alone.
+func TestAJournalOfTheFirstFormatRollsBack(t *testing.T) {
+	c := everyStep()
+	c.ASG("own").SuspendedProcesses = []asgtypes.SuspendedProcess{{ProcessName: lo.ToPtr("AZRebalance")}}
+	workload.Index(&c.Kubernetes).Get(workload.Ref{Kind: workload.Deployment, Namespace: "default", Name: "web"}).Template.Spec.Affinity = &corev1.Affinity{}
+	newScene(t, c, standbyConfig).play(t, func(s *simulated) {
+		pages, operator, written := s.Connect().Kube.CoreV1().ConfigMaps(plan.Namespace), s.Connect(), sets.New[string]()
+		operator.After = func(write string) {
+			if strings.HasSuffix(write, "journal-0") {
+				written = written.Union(recordKinds(must(pages.Get(s.t.Context(), "journal-0", metav1.GetOptions{}))))
+			}
+		}
+		lo.Must0(s.runAs(operator, migrate.Options{}, through(plan.Drain)))
+		if unfrozen := written.Difference(recordKinds(frozenJournal())); len(unfrozen) > 0 {
+			s.t.Errorf("no frozen journal has a record of kind %v; add a second sample", sets.List(unfrozen))
+		}
+		must(pages.Update(s.t.Context(), frozenJournal(), metav1.UpdateOptions{}))
+
+		s.run(func(_ *simulated, m *migrate.Migration) error {
+			status := must(m.Status(s.t.Context()))
+			if got := asJSON([]any{status.Stopped, status.Next, status.WorseSpread}); got !=
+				`["interrupted",["apply","--phase","drain"],["Deployment/default/web ran in 2 zones and now runs in 1"]]` {
+				s.t.Errorf("the status is %s", got)
+			}
+			proposal, err := m.ProposeRollback("")
+			changes := lo.Map(proposal.Changes, func(c plan.Change, _ int) string { return c.Verb + " " + c.Subject })
+			if diff := cmp.Diff([]string{
+				"update NodeGroup/managed", "update NodeGroup/own", "update Deployment/kube-system/cluster-autoscaler",
+				"update Deployment/default/admin", "update Deployment/default/web",
+				"delete NodePool/own-probe-5b3975", "drain NodePool/managed", "drain NodePool/own",
+				"delete NodePool/managed", "delete NodePool/own", "delete EC2NodeClass/managed", "delete EC2NodeClass/own",
+				"update DaemonSet/default/logs", "delete PodDisruptionBudget/default/web", "update CronJob/default/report",
+			}, changes); diff != "" {
+				s.t.Errorf("the rollback's changes differ (-want +got):\n%s", diff)
+			}
+			return err
+		})
+		s.run(backTo(""))
+		s.assertAsItBegan()
+	})
+}
