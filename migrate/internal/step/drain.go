@@ -83,8 +83,10 @@ func diffDrain(_ context.Context, w *World, step plan.Step) ([]plan.Change, erro
 			return !edited || !workload.Pin.In(workload.TemplateOf(shifted))
 		})
 		change.Verb = "drain"
-		change.Note = fmt.Sprintf("restarts %s on Karpenter's nodes, and terminates %s once empty",
-			run.Count(pods, "pod"), run.Count(int(max(0, state.Desired-group.Floor)), "instance"))
+		change.Note = "terminates " + run.Count(int(max(0, state.Desired-group.Floor)), "instance") + " once empty"
+		if pods > 0 {
+			change.Note = "restarts " + run.Count(pods, "pod") + " on Karpenter's nodes, and " + change.Note
+		}
 		if change.Before != change.After || pods > 0 {
 			changes = append(changes, change)
 		}
