@@ -48,6 +48,9 @@ func (d *drainer) drainBatch(ctx context.Context, nodes Nodes, batch, next []*co
 				}
 				if !d.evictor.Evicted(pod) {
 					obstacles[0].Weight += unmovedWeight
+				} else {
+					// From here on, a new placeholder could take the room of a replacement.
+					next = nil
 				}
 				all = append(all, obstacles...)
 			}

@@ -40,7 +40,7 @@ type drainer struct {
 	protected map[workload.Ref]bool
 }
 
-// Empty empties the nodes in batches. Room for the next batch comes up while this one drains.
+// Empty empties the nodes in batches. A batch that has to wait for its room reserves the next one's too.
 func Empty(ctx context.Context, r *run.Run, nodes Nodes) error {
 	room := capacity.NewReserver(r)
 	d := &drainer{run: r, room: room, evictor: evict.New(r, room), rolling: map[workload.Ref]rollout.Change{}, protected: r.Plan.DoNotDisrupt()}

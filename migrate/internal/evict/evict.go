@@ -29,7 +29,8 @@ type Evictor struct {
 	evicted map[types.UID]bool
 	refused map[types.UID]refusal
 	// spent counts evictions against each version of a PDB.
-	spent map[string]int32
+	spent     map[string]int32
+	vacancies []vacancy
 }
 
 type refusal struct {
@@ -67,6 +68,14 @@ func (e *Evictor) Try(ctx context.Context, view *cluster.View, need capacity.Nee
 	if obstacle, held := e.held(need.Workload, pod, pdbs, whole); held {
 		return []run.Obstacle{obstacle}, nil
 	}
+	if obstacle, found := e.room.Rival(view, need); found {
+		return []run.Obstacle{obstacle}, nil
+	}
+	e.forgetFilled(view)
+	opens := e.vacancyFor(need, e.room.NodeFor(view, need))
+	if obstacle, waits := e.outOfTurn(opens); waits {
+		return []run.Obstacle{obstacle}, nil
+	}
 	if err := e.room.Release(ctx, need); err != nil {
 		return nil, err
 	}
@@ -78,6 +87,9 @@ func (e *Evictor) Try(ctx context.Context, view *cluster.View, need capacity.Nee
 		return nil, err
 	}
 	e.evicted[pod.UID] = true
+	if opens.node != nil {
+		e.vacancies = append(e.vacancies, opens)
+	}
 	for _, pdb := range pdbs {
 		e.spent[versionOf(pdb)]++
 	}

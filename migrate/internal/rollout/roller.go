@@ -61,6 +61,11 @@ func (r *Roller) Advance(ctx context.Context, view *cluster.View, change Change)
 		if len(obstacles) > 0 {
 			return toStart(obstacles), nil
 		}
+		for _, need := range needs {
+			if rival, found := r.room.Rival(view, need); found {
+				return toStart([]run.Obstacle{rival}), nil
+			}
+		}
 	}
 	if err := Record(ctx, r.run, view, change); err != nil {
 		return nil, err

@@ -1,0 +1,49 @@
+package capacity
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+)
+
+// Rival finds a placeholder that has no node yet, and could take the need's room once it is released.
+// The scheduler would serve it first, and leave the evicted pod's replacement to wait for a launch.
+func (c *Reserver) Rival(view *cluster.View, need Need) (run.Obstacle, bool) {
+	node := c.NodeFor(view, need)
+	if node == nil {
+		return run.Obstacle{}, false
+	}
+	for _, key := range slices.Sorted(maps.Keys(c.held)) {
+		held := c.held[key]
+		pod := view.Placeholders[held.pod.Name]
+		if pod == nil && time.Since(held.created) < showsWithin {
+			pod = held.pod
+		}
+		// One that has to be near another pod may be waiting for this very move.
+		if pod == nil || pod.Spec.NodeName != "" || followsAnother(pod) {
+			continue
+		}
+		if cluster.Selects(&pod.Spec, node) && cluster.Tolerates(&pod.Spec, node.Spec.Taints...) {
+			return c.noRoom(pod, "pod "+pod.Annotations[standsForAnnotation]), true
+		}
+	}
+	return run.Obstacle{}, false
+}
+
+// NodeFor returns the node that holds the need's room, or nil.
+func (c *Reserver) NodeFor(view *cluster.View, need Need) *corev1.Node {
+	if own, found := c.held[string(need.Pod.UID)]; found && view.Placeholders[own.pod.Name] != nil {
+		return view.Node(view.Placeholders[own.pod.Name].Spec.NodeName)
+	}
+	return nil
+}
+
+func followsAnother(pod *corev1.Pod) bool {
+	affinity := pod.Spec.Affinity
+	return affinity != nil && affinity.PodAffinity != nil && len(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0
+}

@@ -1,0 +1,60 @@
+package capacity
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
+)
+
+func TestRoomIsNotReleasedToAnotherPlaceholder(t *testing.T) {
+	placeholder := func(name, node, zone string) *corev1.Pod {
+		return &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: cluster.Namespace, Name: name,
+				Labels: map[string]string{cluster.PlaceholderLabel: name}, Annotations: map[string]string{standsForAnnotation: "shop/" + name},
+			},
+			Spec: corev1.PodSpec{NodeName: node, NodeSelector: map[string]string{corev1.LabelTopologyZone: zone}},
+		}
+	}
+	for name, c := range map[string]struct {
+		node, zone               string
+		unseen, tainted, follows bool
+		age                      time.Duration
+		want                     bool
+	}{
+		"pending for the same zone":  {zone: "a", age: time.Hour, want: true},
+		"too new to be in the view":  {zone: "a", unseen: true, want: true},
+		"deleted long ago":           {zone: "a", unseen: true, age: time.Hour},
+		"on a node already":          {zone: "a", node: "other"},
+		"pending for another zone":   {zone: "b"},
+		"waiting for another pod":    {zone: "a", follows: true},
+		"repelled by a node's taint": {zone: "a", tainted: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "new", Labels: map[string]string{corev1.LabelTopologyZone: "a"}}}
+			if c.tainted {
+				node.Spec.Taints = []corev1.Taint{{Key: "dedicated", Effect: corev1.TaintEffectNoSchedule}}
+			}
+			own, other := placeholder("own", node.Name, "a"), placeholder("other", c.node, c.zone)
+			if c.follows {
+				other.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: make([]corev1.PodAffinityTerm, 1)}}
+			}
+			objects := &snapshot.Kubernetes{Nodes: []*corev1.Node{node}, Pods: []*corev1.Pod{own}}
+			if !c.unseen {
+				objects.Pods = append(objects.Pods, other)
+			}
+			room := NewReserver(nil)
+			room.held["own"], room.held["other"] = reservation{own, time.Now()}, reservation{other, time.Now().Add(-c.age)}
+			obstacle, found := room.Rival(cluster.NewView(objects), Need{Pod: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "own"}}})
+			if found != c.want || found && !strings.Contains(obstacle.What, "pod shop/other") {
+				t.Errorf("got %t, %q", found, obstacle.What)
+			}
+		})
+	}
+}
