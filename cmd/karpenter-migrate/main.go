@@ -19,6 +19,7 @@ import (
 var version string
 
 func main() {
+	limitMemory()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first Ctrl-C asks for a safe stop; a second one ends the process at once.
 	context.AfterFunc(ctx, stop)
