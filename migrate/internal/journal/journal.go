@@ -23,6 +23,8 @@ type Header struct {
 	Phases   map[string]Phase `json:"phases,omitempty"`
 	// Rollback is set from the start of a rollback to its end.
 	Rollback *Rollback `json:"rollback,omitempty"`
+	// Pages is how many pages there are, once there are several, so that losing the last one shows.
+	Pages int `json:"pages,omitempty"`
 	// Stopped says why the last run ended early.
 	Stopped string `json:"stopped,omitempty"`
 }

@@ -72,6 +72,18 @@ func TestTenThousandWorkloadsFit(t *testing.T) {
 	})
 }
 
+func TestALostLastPageIsNoticed(t *testing.T) {
+	locked(t, func(t *testing.T, c *cluster.Cluster) {
+		j := lo.Must(journal.Open(t.Context(), c))
+		lo.Must0(j.Add(t.Context(), shifted(0, 1000)...))
+		last := fmt.Sprint("journal-", j.Pages-1)
+		lo.Must0(c.Kube.CoreV1().ConfigMaps(cluster.Namespace).Delete(t.Context(), last, metav1.DeleteOptions{}))
+		if _, err := journal.Open(t.Context(), c); err == nil || !strings.Contains(err.Error(), "lacks its ConfigMap karpenter-migrate/"+last) {
+			t.Errorf("without %s it opened with %v", last, err)
+		}
+	})
+}
+
 func TestTheFirstRecordOfAChangeStands(t *testing.T) {
 	locked(t, func(t *testing.T, c *cluster.Cluster) {
 		for _, minimum := range []int{3, 0} {

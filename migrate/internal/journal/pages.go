@@ -74,7 +74,7 @@ func Open(ctx context.Context, c *cluster.Cluster) (*Journal, error) {
 	}
 	j := Empty()
 	j.cluster = c
-	for i := range list.Items {
+	for i := 0; i < max(len(list.Items), j.Pages); i++ {
 		at := slices.IndexFunc(list.Items, func(item corev1.ConfigMap) bool { return item.Name == pageName(i) })
 		if at < 0 {
 			return nil, fmt.Errorf("the journal lacks its ConfigMap %s/%s; restore it from a backup", cluster.Namespace, pageName(i))
@@ -143,6 +143,9 @@ func (j *Journal) flush(ctx context.Context) error {
 			}
 		}
 		p.dirty = false
+	}
+	if len(j.pages) > max(j.Pages, 1) {
+		return j.Update(ctx, func(h *Header) { h.Pages = len(j.pages) })
 	}
 	return nil
 }
