@@ -39,6 +39,13 @@ func (r *rig) planOf(name, old, replacement string) string {
 	return name + ".yaml"
 }
 
+func (r *rig) setMaximum(group string, size int32) {
+	must(eks.NewFromConfig(r.AWS).UpdateNodegroupConfig(r.t.Context(), &eks.UpdateNodegroupConfigInput{
+		ClusterName: &r.Cluster, NodegroupName: &group, ScalingConfig: &ekstypes.NodegroupScalingConfig{MaxSize: &size},
+	}))
+	r.eventually("the group's update", func() bool { return *r.asgs()[group].MaxSize == size })
+}
+
 func TestEachGuardRefusesBeforeAnyWrite(t *testing.T) {
 	r := newRig(t, small, "")
 	refused := func(code int, file string, phrases ...string) {
@@ -78,10 +85,7 @@ func TestEachGuardRefusesBeforeAnyWrite(t *testing.T) {
 	}))
 	r.kubectl("scale", "deployment", "api", "--replicas=3")
 	r.expect(0, "preflight", planFile)
-	must(eks.NewFromConfig(r.AWS).UpdateNodegroupConfig(t.Context(), &eks.UpdateNodegroupConfigInput{
-		ClusterName: &r.Cluster, NodegroupName: aws.String("web"), ScalingConfig: &ekstypes.NodegroupScalingConfig{MaxSize: aws.Int32(12)},
-	}))
-	r.eventually("the group's update", func() bool { return *r.asgs()["web"].MaxSize == 12 })
+	r.setMaximum("web", 12)
 	ca := r.plan.Autoscaler.Deployment
 	r.kubectl("patch", "deployment", "-n", ca.Namespace, ca.Name, "--type=json", "-p",
 		`[{"op":"add","path":"/spec/template/spec/containers/0/command/-","value":"--scale-down-enabled=false"}]`)

@@ -125,7 +125,7 @@ func (o *console) finish(m *migrate.Migration, err error) error {
 		o.report(migrate.Event{Level: "done", Message: "Next: " + commandLine(o.c, next)})
 	case err == nil, refused, errors.Is(err, errDeclined), errors.Is(err, migrate.ErrUsage):
 	default:
-		if o.c.Context.Err() != nil {
+		if o.c.Err() != nil {
 			err = errInterrupted
 		}
 		if o.c.Command.Name == "rollback" {
