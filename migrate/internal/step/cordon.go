@@ -1,7 +1,6 @@
 package step
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -87,22 +86,25 @@ func splitHome(view *cluster.View, group plan.Group, nodes []*corev1.Node) (leav
 	if group.Role != plan.Home {
 		return nodes, nil
 	}
-	leaving = slices.Clone(nodes)
-	for len(home) < int(group.Floor) && len(leaving) > 0 {
-		unfit := func(node *corev1.Node) []bool {
-			return []bool{
-				node.Annotations[cluster.HomeMark] == "",
-				!cluster.IsSchedulable(node),
-				!slices.ContainsFunc(view.Tenants(node.Name), func(pod *corev1.Pod) bool { return workload.AvoidsKarpenter(&pod.Spec) }),
-				slices.ContainsFunc(home, func(other *corev1.Node) bool {
-					return other.Labels[corev1.LabelTopologyZone] == node.Labels[corev1.LabelTopologyZone]
-				}),
-			}
+	marked := func(node *corev1.Node) bool { return node.Annotations[cluster.HomeMark] != "" }
+	// A cordoned node may be half drained. If a home node dies, its replacement takes its place.
+	candidates := lo.Filter(nodes, func(node *corev1.Node, _ int) bool { return marked(node) || !node.Spec.Unschedulable })
+	// drawbacks lists what speaks against a node, the weightiest first.
+	drawbacks := func(node *corev1.Node) []bool {
+		return []bool{
+			!marked(node),
+			!cluster.IsReady(node),
+			!slices.ContainsFunc(view.Tenants(node.Name), func(pod *corev1.Pod) bool { return workload.AvoidsKarpenter(&pod.Spec) }),
+			slices.ContainsFunc(home, func(other *corev1.Node) bool {
+				return other.Labels[corev1.LabelTopologyZone] == node.Labels[corev1.LabelTopologyZone]
+			}),
 		}
-		best := slices.MinFunc(leaving, func(a, b *corev1.Node) int {
-			return slices.CompareFunc(unfit(a), unfit(b), func(x, y bool) int { return cmp.Compare(lo.Ternary(x, 1, 0), lo.Ternary(y, 1, 0)) })
-		})
-		home, leaving = append(home, best), lo.Without(leaving, best)
 	}
-	return leaving, home
+	for len(home) < int(group.Floor) && len(candidates) > 0 {
+		best := slices.MinFunc(candidates, func(a, b *corev1.Node) int {
+			return slices.CompareFunc(drawbacks(a), drawbacks(b), func(x, y bool) int { return lo.Ternary(x, 1, 0) - lo.Ternary(y, 1, 0) })
+		})
+		home, candidates = append(home, best), lo.Without(candidates, best)
+	}
+	return lo.Without(nodes, home...), home
 }
