@@ -116,9 +116,9 @@ func TestSurgeRestartsAndDuration(t *testing.T) {
 	s.deployment("worker", "general-0", "general-1", "system-0")
 	s.Moves[deploymentRef("worker")] = fit.Move{RestartsIn: []string{"drain"}}
 	f := s.forecast()
-	// Three tainted nodes are up when the drain launches its first.
-	if got := brief(f.PeakSurge); got != "4 $0.384" || f.PeakPhase != "drain" {
-		t.Errorf("the surge is %s in %s, want 4 $0.384 in drain", got, f.PeakPhase)
+	// Three tainted nodes are up when the drain launches for its first two batches, of one node each.
+	if got := brief(f.PeakSurge); got != "5 $0.48" || f.PeakPhase != "drain" {
+		t.Errorf("the surge is %s in %s, want 5 $0.48 in drain", got, f.PeakPhase)
 	}
 	var restarts []int
 	for _, phase := range f.Phases {

@@ -61,7 +61,8 @@ func (c *cluster) simulate() *simulation {
 			continue
 		}
 		emptied := 0
-		for batch := range slices.Chunk(g.hosts, c.batchNodes()) {
+		// A drain brings up the room of two batches at once.
+		for batch := range slices.Chunk(g.hosts, 2*c.batchNodes()) {
 			var pods []*resident
 			for _, h := range batch {
 				pods = append(pods, byHost[h]...)
@@ -69,7 +70,7 @@ func (c *cluster) simulate() *simulation {
 			gone := batch[:min(len(batch), max(len(g.hosts)-g.Floor-emptied, 0))]
 			emptied += len(gone)
 			run.moments = append(run.moments, moment{phase: phaseDrain, launched: lasting.add(pods, nil), drained: gone})
-			run.batches++
+			run.batches += (len(batch)-1)/c.batchNodes() + 1
 		}
 	}
 	run.moments = append(run.moments, moment{phase: phaseFinalize, launched: lasting.add(shifted, nil), removed: tainted.bins})
