@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -86,11 +85,6 @@ func IsOurs(object metav1.Object) bool {
 
 // PoolOf returns the NodePool that launched the node, if one did.
 func PoolOf(node *corev1.Node) string { return node.Labels[karpv1.NodePoolLabelKey] }
-
-// InstanceOf returns the node's EC2 instance id.
-func InstanceOf(node *corev1.Node) string {
-	return node.Spec.ProviderID[strings.LastIndex(node.Spec.ProviderID, "/")+1:]
-}
 
 // IsReady reports whether the node is up, and set up if it is Karpenter's.
 func IsReady(node *corev1.Node) bool {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/groups"
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 )
 
@@ -87,7 +88,7 @@ func sharesInstances(ctx context.Context, p *plan.Plan, config aws.Config, kube 
 	api := groups.New(config, p.Cluster.Name)
 	for _, group := range p.Groups {
 		state, err := api.Describe(ctx, group)
-		if err != nil || slices.ContainsFunc(nodes.Items, func(node corev1.Node) bool { return state.Has(cluster.InstanceOf(&node)) }) {
+		if err != nil || slices.ContainsFunc(nodes.Items, func(node corev1.Node) bool { return state.Has(nodegroup.InstanceID(&node)) }) {
 			return err == nil, err
 		}
 	}

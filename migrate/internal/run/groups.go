@@ -13,6 +13,7 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/groups"
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 )
 
@@ -84,8 +85,8 @@ func (r *Run) describe(ctx context.Context, wanted []plan.Group) error {
 // Members returns the nodes of each of the plan's groups. A node's group comes
 // from its instance, since Karpenter's nodes may carry a group's label.
 func (r *Run) Members(ctx context.Context, view *cluster.View) (map[string][]*corev1.Node, error) {
-	old := view.NodesWhere(func(node *corev1.Node) bool { return cluster.PoolOf(node) == "" && cluster.InstanceOf(node) != "" })
-	unseen := func(node *corev1.Node) bool { _, seen := r.groupOf[cluster.InstanceOf(node)]; return !seen }
+	old := view.NodesWhere(func(node *corev1.Node) bool { return cluster.PoolOf(node) == "" && nodegroup.InstanceID(node) != "" })
+	unseen := func(node *corev1.Node) bool { _, seen := r.groupOf[nodegroup.InstanceID(node)]; return !seen }
 	if r.states == nil || slices.ContainsFunc(old, unseen) {
 		if err := r.Refresh(ctx); err != nil {
 			return nil, err
@@ -94,9 +95,9 @@ func (r *Run) Members(ctx context.Context, view *cluster.View) (map[string][]*co
 	members := map[string][]*corev1.Node{}
 	for _, node := range old {
 		if unseen(node) {
-			r.groupOf[cluster.InstanceOf(node)] = ""
+			r.groupOf[nodegroup.InstanceID(node)] = ""
 		}
-		if group := r.groupOf[cluster.InstanceOf(node)]; group != "" {
+		if group := r.groupOf[nodegroup.InstanceID(node)]; group != "" {
 			members[group] = append(members[group], node)
 		}
 	}
@@ -104,7 +105,7 @@ func (r *Run) Members(ctx context.Context, view *cluster.View) (map[string][]*co
 }
 
 // GroupOf returns the group that Members last found the node in.
-func (r *Run) GroupOf(node *corev1.Node) string { return r.groupOf[cluster.InstanceOf(node)] }
+func (r *Run) GroupOf(node *corev1.Node) string { return r.groupOf[nodegroup.InstanceID(node)] }
 
 // Staying returns the group's nodes whose instances are not being terminated.
 func (r *Run) Staying(ctx context.Context, view *cluster.View, group plan.Group) ([]*corev1.Node, groups.State, error) {
@@ -113,7 +114,7 @@ func (r *Run) Staying(ctx context.Context, view *cluster.View, group plan.Group)
 		return nil, groups.State{}, err
 	}
 	state, err := r.State(ctx, group)
-	return slices.DeleteFunc(members[group.Name], func(node *corev1.Node) bool { return !state.Has(cluster.InstanceOf(node)) }), state, err
+	return slices.DeleteFunc(members[group.Name], func(node *corev1.Node) bool { return !state.Has(nodegroup.InstanceID(node)) }), state, err
 }
 
 // ChangeGroup makes one change to a group, and waits until AWS shows it.

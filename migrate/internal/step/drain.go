@@ -13,6 +13,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/drain"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/groups"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
@@ -157,7 +158,7 @@ func readyToShrink(ctx context.Context, r *run.Run, group plan.Group) error {
 
 // retireNode terminates an empty node's instance, unless the group is down to its floor.
 func retireNode(ctx context.Context, r *run.Run, group plan.Group, node *corev1.Node) error {
-	instance, stays := cluster.InstanceOf(node), false
+	instance, stays := nodegroup.InstanceID(node), false
 	err := r.ChangeGroup(ctx, group, "terminate the empty instance "+instance,
 		func(s groups.State) bool { stays = s.Has(instance); return !stays || s.Desired <= group.Floor },
 		func(s groups.State) error { return r.Groups.Terminate(ctx, s, instance) })
@@ -211,7 +212,7 @@ func groupsAtFloor(ctx context.Context, r *run.Run, view *cluster.View, step pla
 		}
 		for _, node := range members[name] {
 			switch {
-			case !state.Has(cluster.InstanceOf(node)):
+			case !state.Has(nodegroup.InstanceID(node)):
 				obstacles = append(obstacles, run.Obstacle{What: "node " + node.Name + " is being terminated", Fix: "look at the lifecycle hooks of group " + name})
 			case state.Desired > group.Floor || len(view.Tenants(node.Name)) > 0:
 				return nil, &run.Blocked{Summary: "group " + name + " has grown since it was drained", Obstacles: []run.Obstacle{{
