@@ -3,7 +3,6 @@ package nodepool
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -11,7 +10,6 @@ import (
 
 	awsapis "github.com/aws/karpenter-provider-aws/pkg/apis"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodepool/internal/schema"
@@ -86,36 +84,4 @@ func validateAsController(pool *karpv1.NodePool) error {
 		return errors.New(strings.Join(sortedSet(strings.Split(err.Error(), "; ")), "; "))
 	}
 	return nil
-}
-
-// Manifest returns an object as it should be written: without the status,
-// nulls and empty metadata that Karpenter's types marshal.
-func Manifest(object any) (map[string]any, error) {
-	text, err := json.Marshal(object)
-	if err != nil {
-		return nil, err
-	}
-	var manifest map[string]any
-	if err := utiljson.Unmarshal(text, &manifest); err != nil {
-		return nil, err
-	}
-	delete(manifest, "status")
-	dropEmpty(manifest)
-	return manifest, nil
-}
-
-func dropEmpty(value any) {
-	switch value := value.(type) {
-	case map[string]any:
-		for key, child := range value {
-			dropEmpty(child)
-			if fields, ok := child.(map[string]any); child == nil || ok && len(fields) == 0 {
-				delete(value, key)
-			}
-		}
-	case []any:
-		for _, child := range value {
-			dropEmpty(child)
-		}
-	}
 }

@@ -9,8 +9,9 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodepool"
 )
 
 // Every object that a plan creates carries this label, which is how it is told from the user's own.
@@ -48,41 +49,20 @@ func (o Object) String() string {
 	return kind.Kind + "/" + meta.GetNamespace() + "/" + meta.GetName()
 }
 
-// Manifest returns the object as a user would write it: with no status and no nulls.
+// Manifest returns the object as a user would write it: with no status, nulls or empty metadata.
 func (o Object) Manifest() (*unstructured.Unstructured, error) {
 	kind, typed := o.Meta()
 	if kind.Kind == "" {
 		return nil, errors.New("an object of the plan is empty")
 	}
-	text, err := json.Marshal(typed)
+	fields, err := nodepool.Manifest(typed)
 	if err != nil {
 		return nil, err
 	}
-	manifest := &unstructured.Unstructured{}
-	if err := utiljson.Unmarshal(text, &manifest.Object); err != nil {
-		return nil, err
-	}
+	manifest := &unstructured.Unstructured{Object: fields}
 	manifest.SetAPIVersion(kind.APIVersion)
 	manifest.SetKind(kind.Kind)
-	unstructured.RemoveNestedField(manifest.Object, "status")
-	dropNulls(manifest.Object)
 	return manifest, nil
-}
-
-func dropNulls(value any) {
-	switch value := value.(type) {
-	case map[string]any:
-		for key, field := range value {
-			if field == nil {
-				delete(value, key)
-			}
-			dropNulls(field)
-		}
-	case []any:
-		for _, item := range value {
-			dropNulls(item)
-		}
-	}
 }
 
 // MarshalJSON writes the object's manifest.
