@@ -26,8 +26,20 @@ func Widen(container, original *corev1.Container) {
 	case slices.Equal(restThen, restNow):
 		container.Command, container.Args = original.Command, original.Args
 	default:
-		selectGroups(container, groupsThen)
+		restoreGroups(container, original, groupsThen)
 	}
+}
+
+// restoreGroups copies a script's words as they were written: quoted anew, their variables would no longer expand.
+func restoreGroups(container, original *corev1.Container, flags []string) {
+	container.Command, container.Args = slices.Clone(container.Command), slices.Clone(container.Args)
+	now, then := findScript(container, nil), findScript(original, nil)
+	if now == nil || then == nil {
+		selectGroups(container, flags)
+		return
+	}
+	written, _ := then.splitWords()
+	now.selectGroups(written)
 }
 
 // splitFlags parts the flags that choose groups from the other words.
@@ -45,7 +57,11 @@ func splitFlags(container *corev1.Container) (groups, rest []string) {
 func selectGroups(container *corev1.Container, added []string) {
 	container.Command, container.Args = slices.Clone(container.Command), slices.Clone(container.Args)
 	if script := findScript(container, nil); script != nil {
-		script.narrow(added)
+		var quoted []string
+		for _, word := range added {
+			quoted = append(quoted, "'"+strings.ReplaceAll(word, "'", `'\''`)+"'")
+		}
+		script.selectGroups(quoted)
 		return
 	}
 
@@ -82,16 +98,22 @@ func groupWords(words []string) []bool {
 	return marked
 }
 
-func (s *script) narrow(added []string) {
-	var words []string
-	for i, dropped := range groupWords(s.words(nil)) {
-		if word := s.call.Args[i]; !dropped {
-			words = append(words, (*s.text)[word.Pos().Offset():word.End().Offset()])
+// splitWords parts the words that choose groups from the others, each as it is written.
+func (s *script) splitWords() (groups, rest []string) {
+	for i, choosesGroups := range groupWords(s.words(nil)) {
+		word := s.call.Args[i]
+		if written := (*s.text)[word.Pos().Offset():word.End().Offset()]; choosesGroups {
+			groups = append(groups, written)
+		} else {
+			rest = append(rest, written)
 		}
 	}
-	for _, word := range added {
-		words = append(words, "'"+strings.ReplaceAll(word, "'", `'\''`)+"'")
-	}
+	return groups, rest
+}
+
+// selectGroups takes words that are already quoted for the shell.
+func (s *script) selectGroups(added []string) {
+	_, rest := s.splitWords()
 	start, end := s.call.Args[0].Pos().Offset(), s.call.Args[len(s.call.Args)-1].End().Offset()
-	*s.text = (*s.text)[:start] + strings.Join(words, " ") + (*s.text)[end:]
+	*s.text = (*s.text)[:start] + strings.Join(append(rest, added...), " ") + (*s.text)[end:]
 }

@@ -38,3 +38,21 @@ func TestWidenUndoesNarrowAndKeepsOthersChanges(t *testing.T) {
 		})
 	}
 }
+
+func TestWidenKeepsVariablesExpanding(t *testing.T) {
+	for _, groups := range []string{
+		"--nodes=1:2:$ASG", `--nodes "1:2:${ASG}"`, `"--nodes=1:2:$ASG"`, "--nodes=1:2:$(ASG)", "--nodes=1:2:'$(ASG)'",
+	} {
+		original := corev1.Container{
+			Command: []string{"sh", "-c", "exec ./cluster-autoscaler " + groups + " --v=4"},
+			Env:     []corev1.EnvVar{{Name: "ASG", Value: "workers"}},
+		}
+		container := original.DeepCopy()
+		autoscaler.Narrow(container, []string{"1:2:kept"})
+		container.Command[2] = strings.Replace(container.Command[2], "--v=4", "--v=9", 1)
+		autoscaler.Widen(container, &original)
+		if got := strings.Join(find(t, *container).Flags, " "); got != "--nodes=1:2:workers --v=9" {
+			t.Errorf("%s came back as %s, from %q", groups, got, container.Command[2])
+		}
+	}
+}
