@@ -25,9 +25,9 @@ func InstanceID(node *corev1.Node) string {
 	return id
 }
 
-// LeftAlone reports whether AWS runs the node itself, as it does for Fargate
+// leftAlone reports whether AWS runs the node itself, as it does for Fargate
 // and Auto Mode, or the node is outside EC2. A migration never touches these.
-func LeftAlone(node *corev1.Node) bool {
+func leftAlone(node *corev1.Node) bool {
 	return slices.Contains([]string{"fargate", "auto", "hybrid"}, node.Labels[computeTypeLabel])
 }
 
@@ -52,7 +52,7 @@ func Ungrouped(groups []*Group, nodes []*corev1.Node) []*corev1.Node {
 
 func mayBeGrouped(node *corev1.Node) bool {
 	_, karpenters := node.Labels[nodePoolLabel]
-	return !karpenters && !LeftAlone(node)
+	return !karpenters && !leftAlone(node)
 }
 
 func nodesByInstance(nodes []*corev1.Node) map[string]*corev1.Node {

@@ -47,8 +47,8 @@ func (inv *Inventory) platform(g *Group) (architecture, os string) {
 	return architecture, cmp.Or(os, live[corev1.LabelOSStable], g.Labels[corev1.LabelOSStable], "linux")
 }
 
-// Boots reports whether an instance type has the group's architecture, as far as that is known.
-func (g *Group) Boots(instanceType string) bool {
+// CanBoot reports whether an instance type has the group's architecture, as far as that is known.
+func (g *Group) CanBoot(instanceType string) bool {
 	return g.Architecture == "" || g.Architecture == architectureOf([]string{instanceType})
 }
 

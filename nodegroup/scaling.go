@@ -23,3 +23,14 @@ type Scaling struct {
 	// Taints with these keys, or key prefixes, are removed once a node has started.
 	StartupTaintKeys, StartupTaintPrefixes []string
 }
+
+// DefaultScaling returns what Cluster Autoscaler does when no flag says otherwise. It has no bounds.
+func DefaultScaling() Scaling {
+	return Scaling{
+		ScaleDown: true, UnneededTime: 10 * time.Minute, DelayAfterAdd: 10 * time.Minute,
+		DrainParallelism: 1, EmptyParallelism: 10,
+		StartupTaintPrefixes: []string{
+			"ignore-taint.cluster-autoscaler.kubernetes.io/", "startup-taint.cluster-autoscaler.kubernetes.io/",
+		},
+	}
+}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 )
@@ -25,7 +24,6 @@ var (
 	bottlerocketRelease = regexp.MustCompile(`^v?([0-9]+\.[0-9]+\.[0-9]+)(-[0-9a-f]+)?$`)
 	windowsAMIType      = regexp.MustCompile(`^WINDOWS_(?:CORE|FULL)_([0-9]{4})_`)
 	acceleratedAMIType  = regexp.MustCompile(`GPU|NVIDIA|NEURON`)
-	lastAL2Kubernetes   = version.MajorMinor(1, 32)
 )
 
 func familyNamed(name string) string {
@@ -73,16 +71,20 @@ func (c *conversion) imageID() string {
 }
 
 func (c *conversion) convertAMI() {
-	entry := nodegroup.Entry{Setting: c.templateField("ImageId"), Value: cmp.Or(c.group.Launch.ImageID(), c.imageID()), Fate: nodegroup.Converted, Target: amiField}
-	if c.eksFamily() != "" {
-		entry.Setting, entry.Value = "nodegroup.AmiType, ReleaseVersion", strings.TrimSpace(c.amiType()+" "+aws.ToString(c.group.Nodegroup.ReleaseVersion))
+	entry := nodegroup.Entry{Fate: nodegroup.Converted, Target: amiField}
+	if c.eksFamily() == "" {
+		entry.Setting, entry.Value = c.templateField("ImageId"), cmp.Or(c.group.Launch.ImageID(), c.imageID())
+	} else {
+		entry.Setting = "nodegroup.AmiType, ReleaseVersion"
+		entry.Value = strings.TrimSpace(c.amiType() + " " + aws.ToString(c.group.Nodegroup.ReleaseVersion))
 	}
 	term := c.selectAMI(&entry)
 	result := cmp.Or(term.Alias, term.ID, term.SSMParameter)
 	if result == "" {
 		entry.Fate, entry.Code, entry.Target = nodegroup.Unknown, "ami-unknown", ""
 		entry.Note = "The input does not show an AMI that this Karpenter can select, so the group has no manifests."
-		entry.Fix = fmt.Sprintf("Add the launch template of the group's Auto Scaling group to the input, or set %s in the config.", c.configKey("ami"))
+		entry.Fix = fmt.Sprintf("Add the launch template of the group's Auto Scaling group to the input, or set %s in the config.",
+			c.configKey("ami"))
 		c.fail(entry)
 		return
 	}
@@ -125,7 +127,8 @@ func (c *conversion) selectAMI(entry *nodegroup.Entry) awsv1.AMISelectorTerm {
 		return awsv1.AMISelectorTerm{ID: id}
 	case alias != "":
 		if standardOnAccelerated {
-			approximate("ami-variant-differs", "The group runs accelerated instances on the standard AMI. The alias gives them the variant with drivers.")
+			approximate("ami-variant-differs",
+				"The group runs accelerated instances on the standard AMI. The alias gives them the variant with drivers.")
 		}
 		return awsv1.AMISelectorTerm{Alias: alias}
 	}
@@ -196,59 +199,7 @@ func (c *conversion) ssmParameter() (name string, pinned bool) {
 	if c.group.Architecture == "arm64" {
 		architecture = "arm64"
 	}
-	return fmt.Sprintf("/aws/service/bottlerocket/aws-k8s-%s-%s/%s/%s/image_id", kubernetes, variant, architecture, cmp.Or(c.release(), "latest")), c.release() != ""
-}
-
-func minorVersion(text string) *version.Version {
-	parsed, err := version.ParseGeneric(text)
-	if err != nil {
-		return nil
-	}
-	return version.MajorMinor(parsed.Major(), parsed.Minor())
-}
-
-func (c *conversion) clusterVersion() *version.Version {
-	if cluster := c.env.Inventory.Cluster; cluster != nil {
-		return minorVersion(aws.ToString(cluster.Version))
-	}
-	return nil
-}
-
-// groupVersion is the group's Kubernetes version: by EKS's word, else by its newest kubelet.
-func (c *conversion) groupVersion() *version.Version {
-	if c.eksFamily() != "" && c.group.Nodegroup.Version != nil {
-		return minorVersion(*c.group.Nodegroup.Version)
-	}
-	var newest *version.Version
-	for _, node := range c.group.Nodes {
-		if v := minorVersion(node.Status.NodeInfo.KubeletVersion); v != nil && (newest == nil || newest.LessThan(v)) {
-			newest = v
-		}
-	}
-	return newest
-}
-
-func (c *conversion) lags() bool {
-	group, cluster := c.groupVersion(), c.clusterVersion()
-	return group != nil && cluster != nil && group.LessThan(cluster)
-}
-
-func (c *conversion) checkKubernetesVersion(term awsv1.AMISelectorTerm) {
-	cluster := c.clusterVersion()
-	if c.lags() && c.override.AMI == "" {
-		consequence := "New nodes use the same AMI, and lag too."
-		if term.Alias != "" {
-			consequence = fmt.Sprintf("Karpenter looks %s up for the cluster's version, so new nodes run a newer kubelet, or none start if that release does not exist.", term.Alias)
-		}
-		c.record(nodegroup.Entry{Setting: "Kubernetes version", Value: c.groupVersion().String(), Fate: nodegroup.Approximated, Code: "group-version-lags",
-			Target: amiField, Note: fmt.Sprintf("The group runs Kubernetes %s and the cluster %s. %s", c.groupVersion(), cluster, consequence)})
-	}
-	switch {
-	case c.family != awsv1.AMIFamilyAL2:
-	case strings.HasPrefix(term.Alias, "al2@") && cluster != nil && cluster.GreaterThan(lastAL2Kubernetes):
-		c.dropped("AMI family", c.family, "al2-unavailable", "There is no Amazon Linux 2 AMI for Kubernetes %s, so %s selects nothing.", cluster, term.Alias)
-	default:
-		c.record(nodegroup.Entry{Setting: "AMI family", Value: c.family, Fate: nodegroup.Converted, Target: amiField, Code: "al2-end-of-life",
-			Note: "New nodes boot the Amazon Linux 2 way, as today. EKS publishes no more AL2 AMIs, and none exists after Kubernetes 1.32."})
-	}
+	release := cmp.Or(c.release(), "latest")
+	name = fmt.Sprintf("/aws/service/bottlerocket/aws-k8s-%s-%s/%s/%s/image_id", kubernetes, variant, architecture, release)
+	return name, c.release() != ""
 }

@@ -32,7 +32,8 @@ func (c *conversion) instanceAttributes() (*ec2types.InstanceRequirements, strin
 			// The two services declare the same fields under the same names.
 			text, err := json.Marshal(override.InstanceRequirements)
 			if found = new(ec2types.InstanceRequirements); err != nil || json.Unmarshal(text, found) != nil {
-				c.fail(nodegroup.Entry{Setting: setting, Fate: nodegroup.Unknown, Code: "group-invalid", Note: "The instance attributes cannot be read."})
+				c.fail(nodegroup.Entry{Setting: setting, Fate: nodegroup.Unknown, Code: "group-invalid",
+					Note: "The instance attributes cannot be read."})
 			}
 		}
 	}
@@ -44,32 +45,14 @@ func (c *conversion) instanceAttributes() (*ec2types.InstanceRequirements, strin
 
 func (c *conversion) convertAttributes(want *ec2types.InstanceRequirements, setting string) {
 	c.attributes = want
-	if r := want.VCpuCount; r != nil {
-		c.requireRange(awsv1.LabelInstanceCPU, r.Min, r.Max)
-	}
-	if r := want.MemoryMiB; r != nil {
-		c.requireRange(awsv1.LabelInstanceMemory, r.Min, r.Max)
-	}
-	if r := want.BaselineEbsBandwidthMbps; r != nil {
-		c.requireRange(awsv1.LabelInstanceEBSBandwidth, r.Min, r.Max)
-	}
-	if r := want.NetworkBandwidthGbps; r != nil {
-		c.requireRange(awsv1.LabelInstanceNetworkBandwidth, scaled(r.Min, 1000), scaled(r.Max, 1000))
-	}
-	if r := want.TotalLocalStorageGB; r != nil {
-		c.requireRange(awsv1.LabelInstanceLocalNVME, scaled(r.Min, 1), scaled(r.Max, 1))
-	}
+	c.requireRanges(want)
 	switch want.LocalStorage {
 	case ec2types.LocalStorageRequired:
 		c.require(awsv1.LabelInstanceLocalNVME, corev1.NodeSelectorOpExists)
 	case ec2types.LocalStorageExcluded:
 		c.require(awsv1.LabelInstanceLocalNVME, corev1.NodeSelectorOpDoesNotExist)
 	}
-	if len(want.CpuManufacturers) > 0 {
-		var makers []string
-		for _, maker := range want.CpuManufacturers {
-			makers = append(makers, strings.Replace(string(maker), "amazon-web-services", "aws", 1))
-		}
+	if makers := manufacturers(want.CpuManufacturers); len(makers) > 0 {
 		c.require(awsv1.LabelInstanceCPUManufacturer, corev1.NodeSelectorOpIn, makers...)
 	}
 	if aws.ToBool(want.RequireEncryptionInTransit) {
@@ -91,6 +74,33 @@ func (c *conversion) convertAttributes(want *ec2types.InstanceRequirements, sett
 	c.requireNames(corev1.NodeSelectorOpNotIn, want.ExcludedInstanceTypes, setting)
 	c.converted(setting, rules.Describe(want), requirementsField, "")
 	c.record(rules.InstanceRequirements.Unconverted(setting, want)...)
+}
+
+func (c *conversion) requireRanges(want *ec2types.InstanceRequirements) {
+	if r := want.VCpuCount; r != nil {
+		c.requireRange(awsv1.LabelInstanceCPU, r.Min, r.Max)
+	}
+	if r := want.MemoryMiB; r != nil {
+		c.requireRange(awsv1.LabelInstanceMemory, r.Min, r.Max)
+	}
+	if r := want.BaselineEbsBandwidthMbps; r != nil {
+		c.requireRange(awsv1.LabelInstanceEBSBandwidth, r.Min, r.Max)
+	}
+	if r := want.NetworkBandwidthGbps; r != nil {
+		c.requireRange(awsv1.LabelInstanceNetworkBandwidth, scaled(r.Min, 1000), scaled(r.Max, 1000))
+	}
+	if r := want.TotalLocalStorageGB; r != nil {
+		c.requireRange(awsv1.LabelInstanceLocalNVME, scaled(r.Min, 1), scaled(r.Max, 1))
+	}
+}
+
+// manufacturers spells EC2's names as Karpenter's labels do.
+func manufacturers[Name ~string](names []Name) []string {
+	var spelled []string
+	for _, name := range names {
+		spelled = append(spelled, strings.Replace(string(name), "amazon-web-services", "aws", 1))
+	}
+	return spelled
 }
 
 func inclusion(choice string) (operator corev1.NodeSelectorOperator, restricted bool) {
@@ -134,14 +144,11 @@ func (c *conversion) requireAccelerators(want *ec2types.InstanceRequirements) {
 		label = "karpenter.k8s.aws/instance-accelerator-"
 	}
 	c.requireRange(label+"count", aws.Int32(max(aws.ToInt32(count.Min), 1)), count.Max)
-	var makers, names []string
-	for _, maker := range want.AcceleratorManufacturers {
-		makers = append(makers, strings.Replace(string(maker), "amazon-web-services", "aws", 1))
-	}
+	var names []string
 	for _, name := range want.AcceleratorNames {
 		names = append(names, string(name))
 	}
-	if len(makers) > 0 {
+	if makers := manufacturers(want.AcceleratorManufacturers); len(makers) > 0 {
 		c.require(label+"manufacturer", corev1.NodeSelectorOpIn, makers...)
 	}
 	if len(names) > 0 {

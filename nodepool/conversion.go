@@ -99,6 +99,7 @@ func (c *conversion) run() {
 	c.convertSecurityGroups()
 	c.convertInterfaces()
 	c.convertPlacement()
+	c.convertInstanceOptions()
 	c.convertDisks()
 	c.convertMetadataOptions()
 	c.convertTags()
@@ -129,6 +130,12 @@ func (c *conversion) converted(setting, value, target, result string) {
 // dropped records a setting that has no equivalent. An empty code raises no finding.
 func (c *conversion) dropped(setting, value, code, format string, args ...any) {
 	c.record(nodegroup.Entry{Setting: setting, Value: value, Fate: nodegroup.NoEquivalent, Code: code, Note: fmt.Sprintf(format, args...)})
+}
+
+// overridden records a setting that the config replaces.
+func (c *conversion) overridden(setting, value, target, result, key string) {
+	c.record(nodegroup.Entry{Setting: setting, Value: value, Fate: nodegroup.Approximated, Target: target, Result: result,
+		Note: "Set by " + c.configKey(key) + " in the config."})
 }
 
 // templateField names a field of the group's launch template or launch configuration.
@@ -184,4 +191,5 @@ func sortedSet(values []string) []string {
 	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(values))), func(v string) bool { return v == "" })
 }
 
+// list writes values as the ledger shows them.
 func list(values []string) string { return strings.Join(values, ", ") }

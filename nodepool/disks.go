@@ -15,7 +15,12 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/nodepool/internal/rules"
 )
 
-const disksField = "spec.blockDeviceMappings"
+const (
+	disksField = "spec.blockDeviceMappings"
+	gibibyte   = 1 << 30
+	// usualDiskGiB is what EKS and Karpenter give the pods' volume on Linux.
+	usualDiskGiB = 20
+)
 
 // systemDisk is a volume that the AMI brings. The last of a family's holds the pods' data.
 type systemDisk struct {
@@ -24,11 +29,11 @@ type systemDisk struct {
 }
 
 func (c *conversion) systemDisks() []systemDisk {
-	disks := []systemDisk{{"/dev/xvda", 20}}
+	disks := []systemDisk{{"/dev/xvda", usualDiskGiB}}
 	switch {
 	case c.family == awsv1.AMIFamilyBottlerocket:
 		// A list replaces all of Karpenter's defaults, so it must name both.
-		return []systemDisk{{"/dev/xvda", 4}, {"/dev/xvdb", 20}}
+		return []systemDisk{{"/dev/xvda", 4}, {"/dev/xvdb", usualDiskGiB}}
 	case c.isWindows():
 		disks = []systemDisk{{"/dev/sda1", 50}}
 	}
@@ -56,13 +61,13 @@ func (c *conversion) followPodDisk(launch nodegroup.Launch, to string) nodegroup
 	if c.bottlerocketToday {
 		from, osOnly = "/dev/xvdb", "/dev/xvda"
 	}
-	if c.override.AMI == "" || c.isWindows() || c.family == awsv1.AMIFamilyCustom || from == to || to != osOnly && mappingOf(launch.Data, to) != nil {
+	sameLayout := c.override.AMI == "" || c.isWindows() || c.family == awsv1.AMIFamilyCustom || from == to
+	if occupied := to != osOnly && mappingOf(launch.Data, to) != nil; sameLayout || occupied {
 		return launch
 	}
 	move := func(data ec2types.ResponseLaunchTemplateData) *ec2types.ResponseLaunchTemplateData {
-		data.BlockDeviceMappings = slices.DeleteFunc(slices.Clone(data.BlockDeviceMappings), func(m ec2types.LaunchTemplateBlockDeviceMapping) bool {
-			return aws.ToString(m.DeviceName) == osOnly
-		})
+		forOS := func(m ec2types.LaunchTemplateBlockDeviceMapping) bool { return aws.ToString(m.DeviceName) == osOnly }
+		data.BlockDeviceMappings = slices.DeleteFunc(slices.Clone(data.BlockDeviceMappings), forOS)
 		for i, mapping := range data.BlockDeviceMappings {
 			if aws.ToString(mapping.DeviceName) == from && mapping.Ebs != nil {
 				volume := *mapping.Ebs
@@ -132,18 +137,21 @@ func (c *conversion) convertDisks() {
 			c.convertVolume(c.templateField("BlockDeviceMappings"), systemDisk{device: device}, *mapping.Ebs, false)
 		}
 		if mapping.NoDevice != nil {
-			c.dropped(c.templateField("BlockDeviceMappings.NoDevice"), device, "setting-lost", "Karpenter cannot suppress %s, so new nodes get it if the AMI has it.", device)
+			c.dropped(c.templateField("BlockDeviceMappings.NoDevice"), device, "setting-lost",
+				"Karpenter cannot suppress %s, so new nodes get it if the AMI has it.", device)
 		}
 	}
 	c.checkKeys()
 }
 
 func (c *conversion) convertVolume(setting string, disk systemDisk, volume ec2types.LaunchTemplateEbsBlockDevice, root bool) {
-	entry := nodegroup.Entry{Setting: setting, Value: strings.TrimSpace(disk.device + " " + rules.Describe(volume)), Fate: nodegroup.Converted, Target: disksField}
+	entry := nodegroup.Entry{Setting: setting, Value: strings.TrimSpace(disk.device + " " + rules.Describe(volume)),
+		Fate: nodegroup.Converted, Target: disksField}
 	ebs := &awsv1.BlockDevice{
 		DeleteOnTermination: volume.DeleteOnTermination, Encrypted: volume.Encrypted,
 		IOPS: positive(volume.Iops), Throughput: positive(volume.Throughput),
-		KMSKeyID: nonEmpty(aws.ToString(volume.KmsKeyId)), SnapshotID: nonEmpty(aws.ToString(volume.SnapshotId)), VolumeType: nonEmpty(string(volume.VolumeType)),
+		KMSKeyID: nonEmpty(aws.ToString(volume.KmsKeyId)), SnapshotID: nonEmpty(aws.ToString(volume.SnapshotId)),
+		VolumeType: nonEmpty(string(volume.VolumeType)),
 	}
 	size := cmp.Or(aws.ToInt32(volume.VolumeSize), aws.ToInt32(c.imageVolume(disk.device).VolumeSize))
 	switch {
@@ -156,28 +164,38 @@ func (c *conversion) convertVolume(setting string, disk systemDisk, volume ec2ty
 		size = c.sizeOnNodes(disk.device)
 		entry.Fate, entry.Note = nodegroup.Approximated, "Karpenter needs a size, and this is the nodes' ephemeral storage, rounded up."
 	case size == 0 && ebs.SnapshotID == nil:
-		size = cmp.Or(disk.sizeGiB, 20)
+		size = cmp.Or(disk.sizeGiB, usualDiskGiB)
 		entry.Fate, entry.Note = nodegroup.Approximated, "Karpenter needs a size, and this one is enough for the EKS AMI."
 		if c.eksFamily() == "" || disk.sizeGiB == 0 {
 			entry.Code = "volume-size-assumed"
-			entry.Note = fmt.Sprintf("Volume %s takes its size from an AMI that the input does not describe. Karpenter needs a size, so new nodes get %d GiB.", disk.device, size)
+			entry.Note = fmt.Sprintf("Volume %s takes its size from an AMI that the input does not describe. "+
+				"Karpenter needs a size, so new nodes get %d GiB.", disk.device, size)
 		}
 	}
 	if size > 0 {
-		ebs.VolumeSize = resource.NewQuantity(int64(size)<<30, resource.BinarySI)
+		ebs.VolumeSize = resource.NewQuantity(int64(size)*gibibyte, resource.BinarySI)
 		if size != aws.ToInt32(volume.VolumeSize) {
 			entry.Result = ebs.VolumeSize.String()
 		}
 	}
 	c.record(entry)
-	if rate := volume.VolumeInitializationRate; aws.ToInt32(rate) > 0 {
-		if field := setting + ".Ebs.VolumeInitializationRate"; ebs.SnapshotID == nil {
-			c.dropped(field, fmt.Sprint(*rate), "setting-lost", "Karpenter sets an initialization rate only on a volume with a snapshot id, which %s lacks.", disk.device)
-		} else if c.supports(sinceInitializationRate, field, fmt.Sprint(*rate), "setting-lost") {
-			ebs.VolumeInitializationRate = rate
-		}
+	ebs.VolumeInitializationRate = c.initializationRate(setting, disk.device, volume)
+	c.class.BlockDeviceMappings = append(c.class.BlockDeviceMappings,
+		&awsv1.BlockDeviceMapping{DeviceName: &disk.device, EBS: ebs, RootVolume: root})
+}
+
+// initializationRate returns the volume's rate, if the class can carry it.
+func (c *conversion) initializationRate(setting, device string, volume ec2types.LaunchTemplateEbsBlockDevice) *int32 {
+	rate, field := aws.ToInt32(volume.VolumeInitializationRate), setting+".Ebs.VolumeInitializationRate"
+	switch {
+	case rate <= 0:
+	case aws.ToString(volume.SnapshotId) == "":
+		c.dropped(field, fmt.Sprint(rate), "setting-lost",
+			"Karpenter sets an initialization rate only on a volume with a snapshot id, which %s lacks.", device)
+	case c.supports(sinceInitializationRate, field, fmt.Sprint(rate), "setting-lost"):
+		return &rate
 	}
-	c.class.BlockDeviceMappings = append(c.class.BlockDeviceMappings, &awsv1.BlockDeviceMapping{DeviceName: &disk.device, EBS: ebs, RootVolume: root})
+	return nil
 }
 
 // sizeOnNodes is the size in GiB that live nodes show for the pods' volume of a custom AMI, or 0.
@@ -187,7 +205,7 @@ func (c *conversion) sizeOnNodes(device string) (size int32) {
 		return 0
 	}
 	for _, node := range c.group.Nodes {
-		size = max(size, int32((node.Status.Capacity.StorageEphemeral().Value()+1<<30-1)>>30))
+		size = max(size, int32(divideUp(node.Status.Capacity.StorageEphemeral().Value(), gibibyte)))
 	}
 	return size
 }
@@ -204,7 +222,8 @@ func (c *conversion) checkKeys() {
 	for _, key := range sortedSet(keys) {
 		if !strings.HasSuffix(key, "alias/aws/ebs") {
 			c.record(nodegroup.Entry{Setting: "KMS key", Value: key, Fate: nodegroup.Converted, Target: disksField, Code: "kms-key-access",
-				Note: fmt.Sprintf("Volumes are encrypted with %s. Unless Karpenter's controller may use that key, new instances die at launch.", key)})
+				Note: fmt.Sprintf("Volumes are encrypted with %s. "+
+					"Unless Karpenter's controller may use that key, new instances die at launch.", key)})
 		}
 	}
 }

@@ -15,8 +15,8 @@ func (c *conversion) convertDisruption() {
 	c.pool.Disruption = karpv1.Disruption{
 		ConsolidationPolicy: karpv1.ConsolidationPolicyWhenEmptyOrUnderutilized,
 		Budgets: []karpv1.Budget{
-			{Nodes: fmt.Sprint(max(scaling.EmptyParallelism, 1)), Reasons: []karpv1.DisruptionReason{karpv1.DisruptionReasonEmpty}},
-			{Nodes: fmt.Sprint(max(scaling.DrainParallelism, 1)), Reasons: []karpv1.DisruptionReason{karpv1.DisruptionReasonUnderutilized, karpv1.DisruptionReasonDrifted}},
+			budget(scaling.EmptyParallelism, karpv1.DisruptionReasonEmpty),
+			budget(scaling.DrainParallelism, karpv1.DisruptionReasonUnderutilized, karpv1.DisruptionReasonDrifted),
 		},
 	}
 	if scaling.ScaleDown {
@@ -25,6 +25,10 @@ func (c *conversion) convertDisruption() {
 	if scaling.Weight > 0 {
 		c.pool.Weight = aws.Int32(scaling.Weight)
 	}
+}
+
+func budget(nodes int32, reasons ...karpv1.DisruptionReason) karpv1.Budget {
+	return karpv1.Budget{Nodes: fmt.Sprint(max(nodes, 1)), Reasons: reasons}
 }
 
 // wholeUnits writes a duration as the CRD wants it: 10m, not 10m0s or 1.5s.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
@@ -34,10 +35,12 @@ func (c *conversion) convertInstanceTypes() {
 	case len(c.override.InstanceTypes) > 0:
 		c.instanceTypes = sortedSet(c.override.InstanceTypes)
 		c.overridden(setting, list(g.InstanceTypes), requirementsField, list(c.instanceTypes), "instanceTypes")
-		if foreign := slices.DeleteFunc(slices.Clone(c.instanceTypes), g.Boots); len(foreign) > 0 {
-			c.fail(nodegroup.Entry{Setting: c.configKey("instanceTypes"), Value: list(foreign), Fate: nodegroup.NoEquivalent, Code: "group-invalid",
+		if foreign := slices.DeleteFunc(slices.Clone(c.instanceTypes), g.CanBoot); len(foreign) > 0 {
+			c.fail(nodegroup.Entry{Setting: c.configKey("instanceTypes"), Value: list(foreign),
+				Fate: nodegroup.NoEquivalent, Code: "group-invalid",
 				Note: fmt.Sprintf("The group's nodes are %s, so its pool would never launch %s.", g.Architecture, list(foreign)),
-				Fix:  fmt.Sprintf("List only %s types in %s. Change the architecture after the migration, with a pool of its own.", g.Architecture, c.configKey("instanceTypes"))})
+				Fix: fmt.Sprintf("List only %s types in %s. Change the architecture after the migration, with a pool of its own.",
+					g.Architecture, c.configKey("instanceTypes"))})
 		}
 	case attributes != nil:
 		c.convertAttributes(attributes, attributeSetting)
@@ -58,12 +61,6 @@ func (c *conversion) convertInstanceTypes() {
 		c.dropped(c.templateField("InstanceType"), own, "", "The group's own list replaces it, as it does today.")
 	}
 	c.noteInstanceStore()
-}
-
-// overridden records a setting that the config replaces.
-func (c *conversion) overridden(setting, value, target, result, key string) {
-	c.record(nodegroup.Entry{Setting: setting, Value: value, Fate: nodegroup.Approximated, Target: target, Result: result,
-		Note: "Set by " + c.configKey(key) + " in the config."})
 }
 
 func (c *conversion) instanceTypeSetting() string {
@@ -156,4 +153,26 @@ func (c *conversion) memoryMiB(name string) int64 {
 		return aws.ToInt64(info.MemoryInfo.SizeInMiB)
 	}
 	return 0
+}
+
+// convertInstanceOptions carries over the switches that need no more than a field each.
+func (c *conversion) convertInstanceOptions() {
+	data := c.group.Launch.Data
+	if cpu := data.CpuOptions; cpu != nil && cpu.NestedVirtualization != "" {
+		setting, value := "launchTemplate.CpuOptions.NestedVirtualization", string(cpu.NestedVirtualization)
+		if value == "disabled" {
+			c.converted(setting, value, "spec.cpuOptions", "unset")
+		} else if c.supports(sinceCPUOptions, setting, value, "karpenter-too-old-for-group") {
+			c.class.CPUOptions = &awsv1.CPUOptions{NestedVirtualization: &value}
+			c.converted(setting, value, "spec.cpuOptions", "")
+		}
+	}
+	if asg := c.group.ASG; asg != nil && aws.ToString(asg.Context) != "" {
+		c.class.Context = asg.Context
+		c.converted("asg.Context", *asg.Context, "spec.context", "")
+	}
+	if data.Monitoring != nil && data.Monitoring.Enabled != nil {
+		c.class.DetailedMonitoring = data.Monitoring.Enabled
+		c.converted(c.templateField("Monitoring.Enabled"), fmt.Sprint(*data.Monitoring.Enabled), "spec.detailedMonitoring", "")
+	}
 }

@@ -45,7 +45,8 @@ func (c *conversion) convertLabels() {
 			if c.convertLabel("node label", key, g.NodeLabels[key]) {
 				entry := &c.ledger[len(c.ledger)-1]
 				entry.Fate, entry.Code = nodegroup.Approximated, "label-from-nodes"
-				entry.Note = fmt.Sprintf("Workloads select the label %s, which the group does not declare but all its nodes carry. The pool gives it to new nodes from the start.", key)
+				entry.Note = fmt.Sprintf("Workloads select the label %s, which the group does not declare but all its nodes carry. "+
+					"The pool gives it to new nodes from the start.", key)
 			}
 		}
 	}
@@ -60,7 +61,8 @@ func (c *conversion) convertLabel(setting, key, value string) (copied bool) {
 	pair, selected := key+"="+value, slices.Contains(c.env.SelectedLabels, key)
 	switch reason := c.whyRejected(key, value); {
 	case setByKarpenter(key):
-		c.record(nodegroup.Entry{Setting: setting, Value: pair, Fate: nodegroup.Converted, Target: requirementsField, Note: "Karpenter sets this label itself."})
+		c.record(nodegroup.Entry{Setting: setting, Value: pair, Fate: nodegroup.Converted, Target: requirementsField,
+			Note: "Karpenter sets this label itself."})
 	case inDomain(key, "eks.amazonaws.com") && !selected:
 		c.dropped(setting, pair, "", "Nothing selects this label, and it would make a new node look like one of the group's.")
 	case reason != "":

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	corev1 "k8s.io/api/core/v1"
@@ -24,10 +23,9 @@ func (env *environment) scalingOf(g *nodegroup.Group) nodegroup.Scaling {
 	if scaling, ok := env.Scaling[g.Name]; ok {
 		return scaling
 	}
-	return nodegroup.Scaling{
-		Min: g.Min, Max: g.Max, ScaleDown: true, UnneededTime: 10 * time.Minute, DelayAfterAdd: 10 * time.Minute,
-		DrainParallelism: 1, EmptyParallelism: 10,
-	}
+	scaling := nodegroup.DefaultScaling()
+	scaling.Min, scaling.Max = g.Min, g.Max
+	return scaling
 }
 
 // convertLimits lets the pool grow as far as the group could with its largest type.
@@ -36,9 +34,11 @@ func (c *conversion) convertLimits() {
 		c.dropped(c.groupField("ScalingConfig.MinSize", "MinSize"), fmt.Sprint(c.scaling.Min), "minimum-size",
 			"The group never shrinks below %d. A NodePool has no minimum, and shrinks to what its pods need.", c.scaling.Min)
 	}
-	entry := nodegroup.Entry{Setting: c.groupField("ScalingConfig.MaxSize", "MaxSize"), Value: fmt.Sprint(c.scaling.Max), Fate: nodegroup.Converted, Target: limitsField}
+	entry := nodegroup.Entry{Setting: c.groupField("ScalingConfig.MaxSize", "MaxSize"), Value: fmt.Sprint(c.scaling.Max),
+		Fate: nodegroup.Converted, Target: limitsField}
 	if ng := c.group.Nodegroup; ng != nil && ng.ScalingConfig == nil && c.scaling.Max == 0 {
-		c.record(nodegroup.Entry{Setting: entry.Setting, Fate: nodegroup.Unknown, Code: "limits-unknown", Note: "The input does not show the group's maximum size, so the pool has no limits."})
+		c.record(nodegroup.Entry{Setting: entry.Setting, Fate: nodegroup.Unknown, Code: "limits-unknown",
+			Note: "The input does not show the group's maximum size, so the pool has no limits."})
 		return
 	}
 	c.pool.Limits, c.largestNode = karpv1.Limits{}, corev1.ResourceList{}
@@ -61,7 +61,8 @@ func (c *conversion) convertLimits() {
 		entry.Note = "The size of the group's instances is unknown, so the pool has no limits."
 	case estimated:
 		entry.Fate, entry.Code = nodegroup.Approximated, "limits-estimated"
-		entry.Note = fmt.Sprintf("The input does not describe %s, so the pool's CPU limit is estimated from the size in the name.", list(c.instanceTypes))
+		entry.Note = fmt.Sprintf("The input does not describe %s, so the pool's CPU limit is estimated from the size in the name.",
+			list(c.instanceTypes))
 	}
 	capLimits(c.pool.Limits, c.scaling)
 	var parts []string
@@ -81,7 +82,7 @@ func (c *conversion) limit(name corev1.ResourceName, size int64, unit string, si
 		if one <= 0 {
 			return
 		}
-		largest, total = max(largest, one), max(total, one*((size+weight-1)/weight))
+		largest, total = max(largest, one), max(total, one*divideUp(size, weight))
 	}
 	if want := c.attributes; want != nil {
 		if name == corev1.ResourceCPU && want.VCpuCount != nil {
@@ -110,12 +111,15 @@ func (c *conversion) limit(name corev1.ResourceName, size int64, unit string, si
 
 func (c *conversion) weightOf(instanceType string) int64 {
 	for _, override := range c.overrides() {
-		if weight, err := strconv.ParseInt(aws.ToString(override.WeightedCapacity), 10, 32); err == nil && aws.ToString(override.InstanceType) == instanceType {
+		weight, err := strconv.ParseInt(aws.ToString(override.WeightedCapacity), 10, 32)
+		if err == nil && aws.ToString(override.InstanceType) == instanceType {
 			return max(weight, 1)
 		}
 	}
 	return 1
 }
+
+func divideUp(amount, by int64) int64 { return (amount + by - 1) / by }
 
 // quantity takes memory in MiB.
 func quantity(name corev1.ResourceName, amount int64) resource.Quantity {

@@ -14,7 +14,16 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 )
 
-const maxPodsField = "spec.kubelet.maxPods"
+const (
+	maxPodsField = "spec.kubelet.maxPods"
+
+	// kubeletMaxPods is the kubelet's default. EKS caps max pods at that, or at largeMaxPods above largeVCPUs.
+	kubeletMaxPods = 110
+	largeMaxPods   = 250
+	largeVCPUs     = 30
+
+	addressesPerPrefix = 16
+)
 
 // cniSetting reports whether a switch of the VPC CNI is on.
 func (env *environment) cniSetting(name string) bool {
@@ -58,7 +67,7 @@ func addressablePods(instanceType string, prefixes, customNetworking bool) int32
 		interfaces--
 	}
 	if prefixes && (limits.Hypervisor == "nitro" || limits.IsBareMetal) {
-		addresses *= 16
+		addresses *= addressesPerPrefix
 	}
 	const hostNetworkPods = 2
 	return int32(interfaces*addresses + hostNetworkPods)
@@ -67,7 +76,7 @@ func addressablePods(instanceType string, prefixes, customNetworking bool) int32
 // karpenterMaxPods is what Karpenter gives a node when the class does not say.
 func (c *conversion) karpenterMaxPods(instanceType string) int32 {
 	if c.isWindows() {
-		return 110
+		return kubeletMaxPods
 	}
 	return addressablePods(instanceType, false, false)
 }
@@ -76,14 +85,14 @@ func (c *conversion) karpenterMaxPods(instanceType string) int32 {
 func (c *conversion) expectedMaxPods(instanceType string) int32 {
 	switch {
 	case c.isWindows():
-		return 110
+		return kubeletMaxPods
 	case c.eksFamily() == "":
 		// The AMI's own table knows nothing of prefixes.
 		return addressablePods(instanceType, false, c.env.customNetworking())
 	}
-	ceiling := int32(110)
-	if cpus, _ := c.vCPUs(instanceType); cpus > 30 {
-		ceiling = 250
+	ceiling := int32(kubeletMaxPods)
+	if cpus, _ := c.vCPUs(instanceType); cpus > largeVCPUs {
+		ceiling = largeMaxPods
 	}
 	pods := addressablePods(instanceType, c.env.prefixDelegation(), c.env.customNetworking())
 	if pods == 0 && c.env.prefixDelegation() {
@@ -147,21 +156,25 @@ func (c *conversion) convertMaxPods() {
 	}
 	values := slices.Compact(slices.Sorted(maps.Values(today)))
 	entry := nodegroup.Entry{Setting: source, Value: list(sortedSet(described)), Fate: nodegroup.Converted, Target: maxPodsField}
+	differs := func(outcome string) {
+		entry.Fate, entry.Code = nodegroup.Approximated, "max-pods-differs"
+		entry.Note = fmt.Sprintf("Max pods differs by instance type (%s), and a class has one value. %s", entry.Value, outcome)
+	}
 	switch {
 	case same && (c.isWindows() || !c.env.reservesInterfaces()):
-		entry.Result, entry.Note = "unset", "Karpenter works out the same."
+		entry.Note = "Karpenter works out the same."
 	case len(values) == 1:
-		kubelet.MaxPods, entry.Result = &values[0], fmt.Sprint(values[0])
+		kubelet.MaxPods = &values[0]
 	case same && !c.env.customNetworking():
-		entry.Fate, entry.Result, entry.Code = nodegroup.Approximated, "unset", "max-pods-differs"
-		entry.Note = fmt.Sprintf("Max pods differs by instance type (%s), and a class has one value. It is left to Karpenter, which allows fewer pods if RESERVED_ENIS is set for security groups for pods.", entry.Value)
+		differs("It is left to Karpenter, which allows fewer pods if RESERVED_ENIS is set for security groups for pods.")
 	case atLeast && !c.env.customNetworking():
-		entry.Fate, entry.Result, entry.Code = nodegroup.Approximated, "unset", "max-pods-differs"
-		entry.Note = fmt.Sprintf("Max pods differs by instance type (%s), and a class has one value. It is left to Karpenter, which allows more pods on some types.", entry.Value)
+		differs("It is left to Karpenter, which allows more pods on some types.")
 	default:
-		kubelet.MaxPods, entry.Result = &values[0], fmt.Sprint(values[0])
-		entry.Fate, entry.Code = nodegroup.Approximated, "max-pods-differs"
-		entry.Note = fmt.Sprintf("Max pods differs by instance type (%s), and a class has one value. It has the lowest, so that every pod gets an address.", entry.Value)
+		kubelet.MaxPods = &values[0]
+		differs("It has the lowest, so that every pod gets an address.")
+	}
+	if entry.Result = "unset"; kubelet.MaxPods != nil {
+		entry.Result = fmt.Sprint(*kubelet.MaxPods)
 	}
 	c.record(entry)
 }

@@ -33,16 +33,18 @@ func (c *conversion) convertMetadataOptions() {
 	c.class.MetadataOptions = options
 
 	entry := nodegroup.Entry{Setting: c.templateField("MetadataOptions"), Fate: nodegroup.Converted, Target: "spec.metadataOptions"}
-	effective := fmt.Sprintf("endpoint %s, IPv6 %s, tokens %s, hop limit %d", *options.HTTPEndpoint, *options.HTTPProtocolIPv6, *options.HTTPTokens, *options.HTTPPutResponseHopLimit)
+	effective := fmt.Sprintf("endpoint %s, IPv6 %s, tokens %s, hop limit %d",
+		*options.HTTPEndpoint, *options.HTTPProtocolIPv6, *options.HTTPTokens, *options.HTTPPutResponseHopLimit)
 	if own == none {
 		entry.Setting = "metadata options"
 	}
 	if tokens != "" && hops != 0 {
 		entry.Value = effective
 	} else {
-		entry.Value, entry.Result, entry.Fate = rules.Describe(cmp.Or(c.group.Launch.Data.MetadataOptions, generated)), effective, nodegroup.Approximated
-		entry.Note = fmt.Sprintf("No template in the input sets every metadata option, so the class has AWS's defaults for such a group: tokens %s, hop limit %d.",
-			*options.HTTPTokens, *options.HTTPPutResponseHopLimit)
+		entry.Value = rules.Describe(cmp.Or(c.group.Launch.Data.MetadataOptions, generated))
+		entry.Result, entry.Fate = effective, nodegroup.Approximated
+		entry.Note = fmt.Sprintf("No template in the input sets every metadata option, so the class has AWS's defaults for such a group: "+
+			"tokens %s, hop limit %d.", *options.HTTPTokens, *options.HTTPPutResponseHopLimit)
 		if hops == 0 {
 			entry.Code = "metadata-options-assumed"
 		}

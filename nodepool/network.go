@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -15,8 +14,6 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/nodepool/internal/rules"
 )
-
-const securityGroupsField = "spec.securityGroupSelectorTerms"
 
 func subnetTerms(ids []string) []awsv1.SubnetSelectorTerm {
 	var terms []awsv1.SubnetSelectorTerm
@@ -52,85 +49,6 @@ func primaryInterface(data *ec2types.ResponseLaunchTemplateData) *ec2types.Launc
 	return &ec2types.LaunchTemplateInstanceNetworkInterfaceSpecification{}
 }
 
-func securityGroupsOf(data *ec2types.ResponseLaunchTemplateData) (field string, groups []string) {
-	if onInterface := primaryInterface(data).Groups; len(onInterface) > 0 {
-		return "NetworkInterfaces.Groups", sortedSet(slices.Concat(onInterface, data.SecurityGroupIds, data.SecurityGroups))
-	}
-	return "SecurityGroupIds", sortedSet(slices.Concat(data.SecurityGroupIds, data.SecurityGroups))
-}
-
-func (c *conversion) convertSecurityGroups() {
-	field, groups := securityGroupsOf(c.group.Launch.Data)
-	setting := c.templateField(field)
-	if len(groups) == 0 {
-		setting, groups = "cluster security group", c.defaultSecurityGroups()
-	}
-	if len(groups) == 0 {
-		c.selectClusterSecurityGroupByTag()
-		return
-	}
-	for _, group := range groups {
-		term := awsv1.SecurityGroupSelectorTerm{ID: group}
-		if !strings.HasPrefix(group, "sg-") {
-			term = awsv1.SecurityGroupSelectorTerm{Name: group}
-		}
-		c.class.SecurityGroupSelectorTerms = append(c.class.SecurityGroupSelectorTerms, term)
-	}
-	entry := nodegroup.Entry{Setting: setting, Value: list(groups), Fate: nodegroup.Converted, Target: securityGroupsField}
-	if !c.group.Managed && len(c.group.Launch.Data.SecurityGroupIds)+len(c.group.Launch.Data.SecurityGroups)+len(primaryInterface(c.group.Launch.Data).Groups) == 0 {
-		entry.Fate, entry.Code = nodegroup.Approximated, "security-groups-assumed"
-		entry.Note = "The input shows no security groups for the group, so new nodes get the cluster's."
-	} else if tagged, known := c.countClusterTagged(groups); known && len(groups) > 1 && tagged != 1 {
-		entry.Code = "security-groups-cluster-tag"
-		entry.Note = fmt.Sprintf("Of the security groups %s, %d are tagged kubernetes.io/cluster/%s. The load balancer controller needs exactly one.",
-			list(groups), tagged, c.group.ClusterName)
-	}
-	c.record(entry)
-}
-
-// defaultSecurityGroups are those that EKS attaches when the template names none.
-func (c *conversion) defaultSecurityGroups() []string {
-	_, groups := securityGroupsOf(c.group.Launch.Generated)
-	if ng := c.group.Nodegroup; ng != nil && ng.Resources != nil {
-		// EKS deletes this one with the group, and cannot while it is attached.
-		groups = slices.DeleteFunc(groups, func(id string) bool { return id == aws.ToString(ng.Resources.RemoteAccessSecurityGroup) })
-	}
-	if cluster := c.env.Inventory.Cluster; len(groups) == 0 && cluster != nil && cluster.ResourcesVpcConfig != nil {
-		return sortedSet([]string{aws.ToString(cluster.ResourcesVpcConfig.ClusterSecurityGroupId)})
-	}
-	return groups
-}
-
-func (c *conversion) selectClusterSecurityGroupByTag() {
-	const tag = "aws:eks:cluster-name"
-	entry := nodegroup.Entry{Setting: "security groups", Fate: nodegroup.Unknown}
-	if c.group.ClusterName == "" {
-		entry.Code, entry.Note = "security-groups-unknown", "The input shows neither the group's security groups nor its cluster, so it has no manifests."
-		c.fail(entry)
-		return
-	}
-	c.class.SecurityGroupSelectorTerms = []awsv1.SecurityGroupSelectorTerm{{Tags: map[string]string{tag: c.group.ClusterName}}}
-	entry.Code, entry.Target, entry.Result = "security-groups-assumed", securityGroupsField, tag+"="+c.group.ClusterName
-	entry.Note = fmt.Sprintf("The input does not show the group's security groups, so the class selects the cluster's by the tag %s.", entry.Result)
-	c.record(entry)
-}
-
-func (c *conversion) countClusterTagged(ids []string) (tagged int, known bool) {
-	seen := 0
-	for _, group := range c.env.Inventory.SecurityGroups {
-		if !slices.Contains(ids, aws.ToString(group.GroupId)) {
-			continue
-		}
-		seen++
-		if slices.ContainsFunc(group.Tags, func(tag ec2types.Tag) bool {
-			return aws.ToString(tag.Key) == "kubernetes.io/cluster/"+c.group.ClusterName
-		}) {
-			tagged++
-		}
-	}
-	return tagged, seen == len(ids) && c.group.ClusterName != ""
-}
-
 func (c *conversion) convertInterfaces() {
 	primary, field := primaryInterface(c.group.Launch.Data), c.templateField("NetworkInterfaces.")
 	if public := primary.AssociatePublicIpAddress; public != nil {
@@ -140,20 +58,8 @@ func (c *conversion) convertInterfaces() {
 	if subnet := aws.ToString(primary.SubnetId); subnet != "" && !slices.Equal(c.group.Subnets, []string{subnet}) {
 		c.dropped(field+"SubnetId", subnet, "", "The group's own subnets replace it, as they do today.")
 	}
-	for _, prefixes := range []struct {
-		field string
-		count *int32
-		used  bool
-	}{{"Ipv4PrefixCount", primary.Ipv4PrefixCount, !c.env.isIPv6()}, {"Ipv6PrefixCount", primary.Ipv6PrefixCount, c.env.isIPv6()}} {
-		switch setting, value := field+prefixes.field, fmt.Sprint(aws.ToInt32(prefixes.count)); {
-		case value == "0":
-		case !prefixes.used:
-			c.dropped(setting, value, "setting-lost", "Karpenter assigns prefixes only of the cluster's IP family, so new nodes lack %s.", setting)
-		case c.supports(sincePrefixCount, setting, value, "setting-lost"):
-			c.class.IPPrefixCount = prefixes.count
-			c.converted(setting, value, "spec.ipPrefixCount", "")
-		}
-	}
+	c.convertPrefixCount(field+"Ipv4PrefixCount", primary.Ipv4PrefixCount, !c.env.isIPv6())
+	c.convertPrefixCount(field+"Ipv6PrefixCount", primary.Ipv6PrefixCount, c.env.isIPv6())
 	tracking, setting := primary.ConnectionTrackingSpecification, field+"ConnectionTrackingSpecification"
 	if value := rules.Describe(tracking); value != "" && c.supports(sinceConnectionTracking, setting, value, "setting-lost") {
 		c.class.ConnectionTracking = &awsv1.ConnectionTracking{
@@ -162,9 +68,21 @@ func (c *conversion) convertInterfaces() {
 		c.converted(setting, value, "spec.connectionTracking", "")
 	}
 	if c.env.isIPv6() {
-		c.record(nodegroup.Entry{Setting: "cluster.ipFamily", Value: "ipv6", Fate: nodegroup.Converted, Note: "Karpenter detects IPv6, and gives each node an address."})
+		c.record(nodegroup.Entry{Setting: "cluster.ipFamily", Value: "ipv6", Fate: nodegroup.Converted,
+			Note: "Karpenter detects IPv6, and gives each node an address."})
 	}
 	c.convertInterfaceLayout()
+}
+
+func (c *conversion) convertPrefixCount(setting string, count *int32, clustersFamily bool) {
+	switch value := fmt.Sprint(aws.ToInt32(count)); {
+	case aws.ToInt32(count) == 0:
+	case !clustersFamily:
+		c.dropped(setting, value, "setting-lost", "Karpenter assigns prefixes only of the cluster's IP family, so new nodes lack %s.", setting)
+	case c.supports(sincePrefixCount, setting, value, "setting-lost"):
+		c.class.IPPrefixCount = count
+		c.converted(setting, value, "spec.ipPrefixCount", "")
+	}
 }
 
 func (c *conversion) convertInterfaceLayout() {
@@ -179,15 +97,19 @@ func (c *conversion) convertInterfaceLayout() {
 		described = append(described, fmt.Sprintf("card %d device %d %s", card, device, kind))
 		primary := primaryInterface(data)
 		efa = efa || kind == "efa"
-		alike = alike && slices.Equal(sortedSet(nic.Groups), sortedSet(primary.Groups)) && aws.ToString(nic.SubnetId) == aws.ToString(primary.SubnetId)
+		alike = alike && slices.Equal(sortedSet(nic.Groups), sortedSet(primary.Groups)) &&
+			aws.ToString(nic.SubnetId) == aws.ToString(primary.SubnetId)
 	}
 	switch setting, value := c.templateField("NetworkInterfaces"), list(described); {
 	case efa:
 		c.record(nodegroup.Entry{Setting: setting, Value: value, Fate: nodegroup.Approximated, Code: "efa-on-request",
-			Note: "Every node has EFA interfaces today. Karpenter adds them only to nodes launched for a pod that requests vpc.amazonaws.com/efa."})
+			Note: "Every node has EFA interfaces today. " +
+				"Karpenter adds them only to nodes launched for a pod that requests vpc.amazonaws.com/efa."})
 	case len(layout) == 0 || len(layout) == 1 && layout[0].DeviceIndex+layout[0].NetworkCardIndex == 0:
 	case !alike:
-		c.dropped(setting, value, "setting-essential", "The template's interfaces have different subnets or security groups, and Karpenter gives all of a node's the same. New nodes would have only the first.")
+		c.dropped(setting, value, "setting-essential",
+			"The template's interfaces have different subnets or security groups, and Karpenter gives all of a node's the same. "+
+				"New nodes would have only the first.")
 	case c.supports(sinceInterfaces, setting, value, "karpenter-too-old-for-group"):
 		c.class.NetworkInterfaces = layout
 		c.converted(setting, value, "spec.networkInterfaces", "")

@@ -2,7 +2,9 @@ package nodepool_test
 
 import (
 	"encoding/base64"
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -97,6 +99,9 @@ func TestMixedGroupKeepsItsOnDemandShare(t *testing.T) {
 	out := s.convert()
 	if len(out.Pools) != 2 || !slices.Contains(raised(out), "capacity-split") {
 		t.Fatalf("got %d pools and %v", len(out.Pools), raised(out))
+	}
+	if !strings.Contains(fmt.Sprint(out.Ledgers), "more than that share can run on-demand") {
+		t.Errorf("the ledger does not warn of the raised limits: %v", out.Ledgers)
 	}
 	// Of today's 4 instances, the base of 1 and a quarter of the other 3, rounded up.
 	for i, wanted := range []want{

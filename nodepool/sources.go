@@ -70,6 +70,12 @@ func (c *conversion) recordTheRest() {
 			}
 		}
 	}
+	c.recordAutomation()
+}
+
+// recordAutomation names the lifecycle hooks and scheduled actions that stay behind with the group.
+func (c *conversion) recordAutomation() {
+	g := c.group
 	for _, hook := range c.env.Inventory.LifecycleHooks {
 		name := aws.ToString(hook.LifecycleHookName)
 		addedByEKS := g.Managed && (name == "Launch-LC-Hook" || name == "Terminate-LC-Hook")

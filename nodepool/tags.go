@@ -19,6 +19,7 @@ const (
 	mostTags = 44
 )
 
+// whyTagStays says why a tag is not copied to the class, or "" if it is.
 func whyTagStays(key string) string {
 	hasPrefix := func(prefixes ...string) bool {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
@@ -61,7 +62,8 @@ func (c *conversion) convertTags() {
 		c.convertASGTags()
 	}
 	if len(c.class.Tags) > mostTags {
-		c.dropped("tags", fmt.Sprint(len(c.class.Tags)), "too-many-tags", "With Karpenter's own, the group's %d tags exceed EC2's limit of 50, so launches would fail.", len(c.class.Tags))
+		c.dropped("tags", fmt.Sprint(len(c.class.Tags)), "too-many-tags",
+			"With Karpenter's own, the group's %d tags exceed EC2's limit of 50, so launches would fail.", len(c.class.Tags))
 	}
 }
 
@@ -76,7 +78,8 @@ func (c *conversion) convertASGTags() {
 			c.dropped("asg.Tags.node-template/resources", name+"="+value, "", "Karpenter works this out from the instance type and the class.")
 		case isResource:
 			c.dropped("asg.Tags.node-template/resources", name+"="+value, "custom-resource",
-				"A tag tells Cluster Autoscaler that nodes offer %s. Karpenter does not know that, and launches no node for a pod that requests it.", name)
+				"A tag tells Cluster Autoscaler that nodes offer %s. "+
+					"Karpenter does not know that, and launches no node for a pod that requests it.", name)
 		case isTaint && !c.group.Managed && !slices.ContainsFunc(c.group.Taints, func(t corev1.Taint) bool { return t.Key == taint }):
 			c.dropped("asg.Tags.node-template/taint", taint+"="+value, "", "Cluster Autoscaler ignores it too: the value is not value:Effect.")
 		case strings.HasPrefix(key, autoscalerTags+"node-template/"):
@@ -104,7 +107,8 @@ func (c *conversion) addTags(setting string, tags map[string]string) {
 			continue
 		}
 		if earlier, set := c.class.Tags[key]; set && earlier != tags[key] {
-			c.dropped("tag", key+"="+earlier, "", "A class has one set of tags for instances, volumes and interfaces, and the value in %s wins.", setting)
+			c.dropped("tag", key+"="+earlier, "",
+				"A class has one set of tags for instances, volumes and interfaces, and the value in %s wins.", setting)
 		}
 		c.class.Tags[key] = tags[key]
 		copied = append(copied, key)

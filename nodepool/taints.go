@@ -79,9 +79,7 @@ func (c *conversion) poolTaint(like corev1.Taint) *corev1.Taint {
 }
 
 func (c *conversion) isStartupTaint(key string) bool {
-	prefixes := append([]string{
-		"startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/",
-	}, c.scaling.StartupTaintPrefixes...)
+	prefixes := slices.Concat(nodegroup.DefaultScaling().StartupTaintPrefixes, c.scaling.StartupTaintPrefixes)
 	return agents[key] != nil || slices.Contains(c.scaling.StartupTaintKeys, key) ||
 		slices.ContainsFunc(prefixes, func(prefix string) bool { return prefix != "" && strings.HasPrefix(key, prefix) })
 }
@@ -125,7 +123,8 @@ func (c *conversion) checkNodeTaints() {
 			inDomain(taint.Key, "node.kubernetes.io", "cloudprovider.kubernetes.io", "eks.amazonaws.com", "karpenter-migrate", "karpenter.sh")
 		if !passing && c.poolTaint(taint) == nil && c.nodesWith(taint) == len(c.group.Nodes) {
 			c.dropped("node taint", taint.ToString(), "taint-on-nodes-only",
-				"Every node has the taint %s, which the group does not declare. New nodes lack it, so other pods can land on them.", taint.ToString())
+				"Every node has the taint %s, which the group does not declare. "+
+					"New nodes lack it, so other pods can land on them.", taint.ToString())
 		}
 	}
 }

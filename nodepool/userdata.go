@@ -44,7 +44,8 @@ func (c *conversion) convertUserData() {
 	if c.family == awsv1.AMIFamilyCustom && !strings.Contains(rest, "karpenter.sh/unregistered") {
 		c.record(nodegroup.Entry{
 			Setting: "userData", Fate: nodegroup.NoEquivalent, Code: "user-data-custom-family",
-			Note: "With the Custom family Karpenter adds nothing, and the user data does not register the node with the taint karpenter.sh/unregistered:NoExecute.",
+			Note: "With the Custom family Karpenter adds nothing, " +
+				"and the user data does not register the node with the taint karpenter.sh/unregistered:NoExecute.",
 		})
 	}
 	if c.family == awsv1.AMIFamilyBottlerocket {
@@ -127,7 +128,7 @@ func (c *conversion) settleMaxPods(entry nodegroup.Entry) nodegroup.Entry {
 	default:
 		entry.Code = "user-data-approximated"
 		entry.Note += fmt.Sprintf(". Today's nodes have %d to %d; the new ones get the lowest.", slices.Min(seen), slices.Max(seen))
-		entry.Fix = fmt.Sprintf("Set groups.%s.maxPods in the config to choose another number.", c.group.Name)
+		entry.Fix = fmt.Sprintf("Set %s in the config to choose another number.", c.configKey("maxPods"))
 	}
 	c.class.Kubelet.MaxPods = new(slices.Min(seen))
 	entry.Fate, entry.Target, entry.Result = nodegroup.Approximated, maxPodsField, fmt.Sprint(slices.Min(seen))
@@ -143,54 +144,9 @@ func (c *conversion) checkJoin(own bootstrap.Result) {
 	}
 	c.record(nodegroup.Entry{
 		Setting: "userData", Fate: nodegroup.Unknown, Code: "user-data-no-bootstrap",
-		Note: fmt.Sprintf("The group brings its own AMI, but its user data does not join the cluster. Karpenter will bootstrap it as %s.", c.family),
+		Note: fmt.Sprintf("The group brings its own AMI, but its user data does not join the cluster. Karpenter will bootstrap it as %s.",
+			c.family),
 	})
-}
-
-// supersede rewrites the ledger of user data that the config replaces. What was
-// lifted still holds; the rest is gone, and raises one finding in all.
-func (c *conversion) supersede(ledger []nodegroup.Entry) []nodegroup.Entry {
-	untranslated := 0
-	for i := range ledger {
-		entry := &ledger[i]
-		if entry.Code == "user-data-max-pods-computed" || entry.Code == "" && entry.Target != "EC2NodeClass.userData" {
-			continue
-		}
-		if entry.Code != "" {
-			untranslated++
-		}
-		*entry = nodegroup.Entry{Setting: entry.Setting, Value: entry.Value, Fate: nodegroup.NoEquivalent, Note: "replaced by the config's userData"}
-	}
-	if untranslated > 0 {
-		ledger = append(ledger, nodegroup.Entry{
-			Setting: "userData", Fate: nodegroup.Approximated, Code: "user-data-replaced",
-			Note: fmt.Sprintf("The config replaces user data in which not everything could be translated. The ledger lists those lines (%d).", untranslated),
-		})
-	}
-	return ledger
-}
-
-// readReplacement returns the config's user data: as written, unless it holds
-// something that Karpenter must be told of, or would misread.
-func (c *conversion) readReplacement(text string) string {
-	if c.family == awsv1.AMIFamilyCustom {
-		return text
-	}
-	found := bootstrap.Parse([]byte(text), bootstrapFamily(c.family))
-	if c.family == "" {
-		c.inferFamily(found.Family)
-	}
-	verbatim := !strings.HasPrefix(text, "#cloud-") && !strings.Contains(text, "<powershell>") && strings.ContainsAny(strings.TrimSpace(text), " #[")
-	for i, entry := range found.Ledger {
-		verbatim = verbatim && (entry.Target == "EC2NodeClass.userData" && entry.Result == "" || entry.Fate == nodegroup.Unknown)
-		found.Ledger[i].Setting = "config." + entry.Setting
-		found.Ledger[i].Note = strings.Replace(entry.Note, "User data", "The config's userData", 1)
-	}
-	c.liftUserData(found)
-	if verbatim && !strings.Contains(strings.ToLower(text), "base64") {
-		return text
-	}
-	return found.UserData
 }
 
 func (c *conversion) setUserData(text string) {

@@ -48,7 +48,8 @@ func (c *conversion) checkBottlerocket(text string) {
 		present = append(present, "eviction-max-pod-grace-period")
 	}
 	for _, key := range present {
-		entry := nodegroup.Entry{Setting: "userData", Value: "settings.kubernetes." + key, Fate: nodegroup.NoEquivalent, Code: "user-data-setting-dropped"}
+		entry := nodegroup.Entry{Setting: "userData", Value: "settings.kubernetes." + key,
+			Fate: nodegroup.NoEquivalent, Code: "user-data-setting-dropped"}
 		var unknown *toml.StrictMissingError
 		switch err := decodeAsKarpenter(key, settings[key]); {
 		case errors.As(err, &unknown):

@@ -64,29 +64,13 @@ func (a *Autoscaler) Subject() string { return "Deployment/" + a.Namespace + "/"
 // Find returns the cluster's Cluster Autoscaler, or nil if it has none. It
 // refuses one for another cloud provider, and a choice between several.
 func Find(deployments []*appsv1.Deployment, configMaps []*corev1.ConfigMap) (*Autoscaler, error) {
-	var certain, labelled []*Autoscaler
-	for _, deployment := range deployments {
-		container, sure := findContainer(deployment)
-		if container == nil {
-			continue
-		}
-		found := read(deployment, container, configMaps)
-		if sure {
-			certain = append(certain, found)
-		} else {
-			labelled = append(labelled, found)
-		}
-	}
-	// Labels alone also mark exporters and other companions, so they count last.
-	if len(certain) == 0 {
-		certain = labelled
-	}
-	if len(certain) == 0 {
+	all := candidates(deployments, configMaps)
+	if len(all) == 0 {
 		return nil, nil
 	}
-	if len(certain) > 1 {
+	if len(all) > 1 {
 		var subjects []string
-		for _, found := range certain {
+		for _, found := range all {
 			subjects = append(subjects, found.Subject())
 		}
 		slices.Sort(subjects)
@@ -94,19 +78,34 @@ func Find(deployments []*appsv1.Deployment, configMaps []*corev1.ConfigMap) (*Au
 			"found %d Cluster Autoscalers (%s), and a migration can stop only one; merge them, or delete those not in use",
 			len(subjects), strings.Join(subjects, ", "))}
 	}
-	found := certain[0]
-	var provider string
+	found := all[0]
 	for _, flag := range found.Flags {
-		if value, ok := strings.CutPrefix(flag, "--cloud-provider="); ok {
-			provider = value
+		provider, named := strings.CutPrefix(flag, "--cloud-provider=")
+		if named && provider != "" && provider != "aws" && !unresolved(provider) {
+			return nil, &Refusal{Code: "autoscaler-other-provider", Subject: found.Subject(), Message: fmt.Sprintf(
+				"%s runs with --cloud-provider=%q; only a Cluster Autoscaler with --cloud-provider=aws can be migrated",
+				found.Subject(), provider)}
 		}
 	}
-	if provider != "" && provider != "aws" && !unresolved(provider) {
-		return nil, &Refusal{Code: "autoscaler-other-provider", Subject: found.Subject(), Message: fmt.Sprintf(
-			"%s runs with --cloud-provider=%q; only a Cluster Autoscaler with --cloud-provider=aws can be migrated",
-			found.Subject(), provider)}
-	}
 	return found, nil
+}
+
+// candidates returns the Deployments that may be Cluster Autoscaler. Labels
+// alone also mark exporters and other companions, so they count last.
+func candidates(deployments []*appsv1.Deployment, configMaps []*corev1.ConfigMap) []*Autoscaler {
+	var certain, labelled []*Autoscaler
+	for _, deployment := range deployments {
+		switch container, sure := findContainer(deployment); {
+		case sure:
+			certain = append(certain, read(deployment, container, configMaps))
+		case container != nil:
+			labelled = append(labelled, read(deployment, container, configMaps))
+		}
+	}
+	if len(certain) > 0 {
+		return certain
+	}
+	return labelled
 }
 
 // findContainer is sure of a container when more than labels point to it.
@@ -159,7 +158,7 @@ func read(deployment *appsv1.Deployment, container *corev1.Container, configMaps
 		Replicas:         ptr.Deref(deployment.Spec.Replicas, 1),
 		Protects:         Protections{SystemPods: true, LocalStorage: true, CustomControllerPods: true},
 		ExpendableCutoff: defaultCutoff,
-		defaults:         defaultScaling(),
+		defaults:         nodegroup.DefaultScaling(),
 		bounds:           map[string]bounds{},
 		configNamespace:  "kube-system",
 	}

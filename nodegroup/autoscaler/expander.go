@@ -35,7 +35,8 @@ func (a *Autoscaler) readExpanders(value string) error {
 func (a *Autoscaler) expanderFate(entry nodegroup.Entry) nodegroup.Entry {
 	for _, name := range a.expanders {
 		if !slices.Contains([]string{"priority", "least-waste", "least-nodes", "most-pods", "price", "random"}, name) {
-			return noEquivalent(entry.Setting, entry.Value, "Karpenter chooses by pool weight and then by price, and cannot ask the "+name+" expander")
+			return noEquivalent(entry.Setting, entry.Value,
+				"Karpenter chooses by pool weight and then by price, and cannot ask the "+name+" expander")
 		}
 	}
 	entry.Fate, entry.Note = nodegroup.Approximated, "Karpenter launches the cheapest instance type that fits"

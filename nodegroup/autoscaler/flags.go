@@ -106,10 +106,11 @@ var rules = withHousekeeping(map[string]rule{
 	"daemonset-eviction-for-occupied-nodes":   lost(daemonSetEviction, "true").asSwitch(),
 	"daemonset-eviction-for-empty-nodes":      lost(daemonSetEviction, "false").asSwitch(),
 	"scale-up-from-zero":                      lost("every NodePool can grow from zero", "true").asSwitch(),
-	"status-taint":                            {repeats: true, lost: true, note: "Karpenter counts a node with this taint as unusable, and launches another"},
-	"gpu-total":                               {repeats: true, lost: true, note: "the pools' limits do not cap GPUs across the cluster"},
-	"balancing-label":                         {repeats: true, note: noBalance},
-	"balancing-ignore-label":                  {repeats: true, note: noBalance},
+	"status-taint": {repeats: true, lost: true,
+		note: "Karpenter counts a node with this taint as unusable, and launches another"},
+	"gpu-total":              {repeats: true, lost: true, note: "the pools' limits do not cap GPUs across the cluster"},
+	"balancing-label":        {repeats: true, note: noBalance},
+	"balancing-ignore-label": {repeats: true, note: noBalance},
 })
 
 const (
@@ -185,32 +186,6 @@ func unreadable(setting, value string, err error) nodegroup.Entry {
 		Note: fmt.Sprintf("%s=%s could not be read: %v.", setting, value, err)}
 }
 
-// sameValue sees through spellings such as 10m and 10m0s, or 0.5 and 0.50.
-func sameValue(a, b string) bool {
-	return a == b || parseAlike(time.ParseDuration, a, b) || parseAlike(strconv.ParseBool, a, b) ||
-		parseAlike(func(s string) (float64, error) { return strconv.ParseFloat(s, 64) }, a, b)
-}
-
-func parseAlike[T comparable](parse func(string) (T, error), a, b string) bool {
-	x, errX := parse(a)
-	y, errY := parse(b)
-	return errX == nil && errY == nil && x == y
-}
-
-// into reads a value into a field, which keeps its default if the value is bad.
-func into[T any](parse func(string) (T, error), field func(*Autoscaler) *T) func(*Autoscaler, string) error {
-	return func(a *Autoscaler, text string) error {
-		value, err := parse(text)
-		if errors.Is(err, strconv.ErrSyntax) {
-			return errors.New("want true or false")
-		}
-		if err == nil {
-			*field(a) = value
-		}
-		return err
-	}
-}
-
 func startupTaint(field func(*Autoscaler) *[]string) rule {
 	return rule{repeats: true, target: startupTaints, read: func(a *Autoscaler, value string) error {
 		if value == "" {
@@ -221,43 +196,4 @@ func startupTaint(field func(*Autoscaler) *[]string) rule {
 		*field(a) = slices.Compact(keys)
 		return nil
 	}}
-}
-
-func parseDuration(text string) (time.Duration, error) {
-	duration, err := time.ParseDuration(text)
-	if err != nil || duration < 0 {
-		return 0, errors.New("want a duration such as 10m")
-	}
-	return duration, nil
-}
-
-func parseInt32(text string) (int32, error) {
-	number, err := strconv.ParseInt(text, 10, 32)
-	if err != nil {
-		return 0, errors.New("want a whole number")
-	}
-	return int32(number), nil
-}
-
-func parseCount[T int32 | int64](text string) (T, error) {
-	count, err := parseInt32(text)
-	if err != nil || count < 0 {
-		return 0, errors.New("want a whole number, zero or more")
-	}
-	return T(count), nil
-}
-
-func parseTotal(uncapped int64) func(string) (int64, error) {
-	return func(text string) (int64, error) {
-		low, high, _ := strings.Cut(text, ":")
-		least, errLow := strconv.ParseInt(low, 10, 64)
-		most, errHigh := strconv.ParseInt(high, 10, 64)
-		if errLow != nil || errHigh != nil || least < 0 || most < least {
-			return 0, errors.New("want min:max")
-		}
-		if most >= uncapped {
-			return 0, nil
-		}
-		return most, nil
-	}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
@@ -24,22 +23,12 @@ var optionFlags = map[string]string{
 	"maxnodeprovisiontime":             "max-node-provision-time",
 }
 
-func defaultScaling() nodegroup.Scaling {
-	return nodegroup.Scaling{
-		ScaleDown: true, UnneededTime: 10 * time.Minute, DelayAfterAdd: 10 * time.Minute,
-		DrainParallelism: 1, EmptyParallelism: 10,
-		StartupTaintPrefixes: []string{
-			"ignore-taint.cluster-autoscaler.kubernetes.io/", "startup-taint.cluster-autoscaler.kubernetes.io/",
-		},
-	}
-}
-
 // Scaling returns how the autoscaler treats a group, and the fate of the
 // settings that concern that group alone. A nil Autoscaler gives Cluster
 // Autoscaler's defaults. For a managed group whose ASG is not in the input,
 // pass ImpliedASG.
 func (a *Autoscaler) Scaling(asg *asgtypes.AutoScalingGroup) (nodegroup.Scaling, []nodegroup.Entry) {
-	scaling := defaultScaling()
+	scaling := nodegroup.DefaultScaling()
 	if asg == nil {
 		asg = &asgtypes.AutoScalingGroup{}
 	}
@@ -59,7 +48,8 @@ func (a *Autoscaler) Scaling(asg *asgtypes.AutoScalingGroup) (nodegroup.Scaling,
 	if !scaling.Autoscaled {
 		return scaling, append(entries, nodegroup.Entry{
 			Setting: "autoscaled", Value: "false", Fate: nodegroup.Approximated, Code: "group-not-autoscaled",
-			Note: fmt.Sprintf("Cluster Autoscaler neither names nor discovers %s, so its size is fixed today; a NodePool grows and shrinks with its pods.", name),
+			Note: fmt.Sprintf("Cluster Autoscaler neither names nor discovers %s, so its size is fixed today; "+
+				"a NodePool grows and shrinks with its pods.", name),
 		})
 	}
 	if bounds, named := a.bounds[name]; named {

@@ -37,7 +37,8 @@ var Nodegroup = Table{Title: "Managed node groups", Rules: slices.Concat(
 
 // AutoScalingGroup has the rules for an Auto Scaling group.
 var AutoScalingGroup = Table{Title: "Auto Scaling groups", Rules: slices.Concat(
-	describes("AutoScalingGroupARN AvailabilityZoneIds CreatedTime DesiredCapacity Instances PredictedCapacity ServiceLinkedRoleARN Status WarmPoolSize"),
+	describes("AutoScalingGroupARN AvailabilityZoneIds CreatedTime DesiredCapacity Instances PredictedCapacity ServiceLinkedRoleARN "+
+		"Status WarmPoolSize"),
 	becomes("AutoScalingGroupName", "The name of the NodePool and its class"),
 	becomes("AvailabilityZones", requirements),
 	becomes("VPCZoneIdentifier", "`subnetSelectorTerms`"),
@@ -54,7 +55,8 @@ var AutoScalingGroup = Table{Title: "Auto Scaling groups", Rules: slices.Concat(
 		raises("setting-lost", "CapacityReservationTarget.CapacityReservationResourceGroupArns", noReservationGroups),
 	),
 	under("MixedInstancesPolicy.InstancesDistribution",
-		becomes("OnDemandBaseCapacity OnDemandPercentageAboveBaseCapacity", "A capacity-type requirement; for a mix, an on-demand pool and a spot pool"),
+		becomes("OnDemandBaseCapacity OnDemandPercentageAboveBaseCapacity",
+			"A capacity-type requirement; for a mix, an on-demand pool and a spot pool"),
 		moot("OnDemandAllocationStrategy", "Karpenter launches the cheapest type that fits."),
 		moot("SpotAllocationStrategy SpotInstancePools", "Karpenter always uses price-capacity-optimized."),
 		raises("setting-lost", "SpotMaxPrice", noSpotPrice),
@@ -67,12 +69,15 @@ var AutoScalingGroup = Table{Title: "Auto Scaling groups", Rules: slices.Concat(
 		raises("setting-essential", "Overrides.ImageId Overrides.LaunchTemplateSpecification",
 			"Some instance types launch differently from the rest, and a class launches all alike."),
 	),
-	raises("asg-load-balancer", "LoadBalancerNames TargetGroupARNs TrafficSources", "The group registers its instances there, and Karpenter's nodes would get no traffic."),
+	raises("asg-load-balancer", "LoadBalancerNames TargetGroupARNs TrafficSources",
+		"The group registers its instances there, and Karpenter's nodes would get no traffic."),
 	raises("asg-warm-pool", "WarmPoolConfiguration", noWarmPool),
-	raises("setting-lost", "MaxInstanceLifetime", "The pool's nodes never expire, because expiry drains a node before its replacement exists. Set expireAfter to accept that."),
+	raises("setting-lost", "MaxInstanceLifetime",
+		"The pool's nodes never expire, because expiry drains a node before its replacement exists. Set expireAfter to accept that."),
 	moot("AvailabilityZoneDistribution AvailabilityZoneImpairmentPolicy", "Karpenter picks zones by price and by the pods' spread rules."),
 	moot("CapacityRebalance", "Karpenter acts on interruption warnings, not on rebalance recommendations."),
-	moot("DefaultCooldown DefaultInstanceWarmup InstanceMaintenancePolicy InstanceLifecyclePolicy NewInstancesProtectedFromScaleIn SuspendedProcesses TerminationPolicies",
+	moot("DefaultCooldown DefaultInstanceWarmup InstanceMaintenancePolicy InstanceLifecyclePolicy NewInstancesProtectedFromScaleIn "+
+		"SuspendedProcesses TerminationPolicies",
 		"Karpenter decides when nodes come and go."),
 	moot("HealthCheckType HealthCheckGracePeriod", "Karpenter runs no Auto Scaling health checks."),
 	moot("EnabledMetrics", "Karpenter publishes Prometheus metrics instead."),
@@ -82,11 +87,13 @@ var AutoScalingGroup = Table{Title: "Auto Scaling groups", Rules: slices.Concat(
 // InstanceRequirements has the rules for attribute-based instance selection.
 var InstanceRequirements = Table{Title: "Instance attributes", Rules: slices.Concat(
 	becomes("VCpuCount.Min VCpuCount.Max MemoryMiB.Min MemoryMiB.Max BaselineEbsBandwidthMbps.Min BaselineEbsBandwidthMbps.Max "+
-		"NetworkBandwidthGbps.Min NetworkBandwidthGbps.Max TotalLocalStorageGB.Min TotalLocalStorageGB.Max AcceleratorCount.Min AcceleratorCount.Max "+
-		"AcceleratorManufacturers AcceleratorNames AcceleratorTypes AllowedInstanceTypes ExcludedInstanceTypes BareMetal BurstablePerformance "+
+		"NetworkBandwidthGbps.Min NetworkBandwidthGbps.Max TotalLocalStorageGB.Min TotalLocalStorageGB.Max "+
+		"AcceleratorCount.Min AcceleratorCount.Max AcceleratorManufacturers AcceleratorNames AcceleratorTypes "+
+		"AllowedInstanceTypes ExcludedInstanceTypes BareMetal BurstablePerformance "+
 		"CpuManufacturers LocalStorage RequireEncryptionInTransit", requirements),
 	raises("setting-lost", "AcceleratorTotalMemoryMiB BaselinePerformanceFactors InstanceGenerations LocalStorageTypes MemoryGiBPerVCpu "+
-		"NetworkInterfaceCount RequireHibernateSupport", "Karpenter has no such requirement, so the pool allows more instance types than the group."),
+		"NetworkInterfaceCount RequireHibernateSupport",
+		"Karpenter has no such requirement, so the pool allows more instance types than the group."),
 	moot("MaxSpotPriceAsPercentageOfOptimalOnDemandPrice OnDemandMaxPricePercentageOverLowestPrice SpotMaxPricePercentageOverLowestPrice",
 		"Karpenter prefers the cheapest types that fit, and sets no ceiling."),
 )}

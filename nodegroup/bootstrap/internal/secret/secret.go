@@ -9,7 +9,9 @@ import (
 const mask = "********"
 
 const (
-	word = `(?:passw(?:or)?d|passphrase|secret|token|credential|(?:api|access|private|license|licence|activation|auth|account|client|shared|signing|encryption|agent|app|ssh|tls)[-_]?key|activation[-_]?(?:code|id)|user-data)`
+	word = `(?:passw(?:or)?d|passphrase|secret|token|credential|` +
+		`(?:api|access|private|license|licence|activation|auth|account|client|shared|signing|encryption|agent|app|ssh|tls)[-_]?key|` +
+		`activation[-_]?(?:code|id)|user-data)`
 	// Short words count only when they end the name, as in DB_PASS.
 	name   = `(?:[\w.-]*` + word + `[\w.-]*|[\w.-]*[_-](?:pass|pwd|pw|pat|auth|cid)|\b(?:pass|auth)|(?-i:[A-Z0-9_]+_KEY))`
 	quoted = `"""(?s:.*?)"""|'''(?s:.*?)'''|\\"[^"\n]*\\"|"(?:[^"\\]|\\.)*"|'[^']*'`
@@ -41,21 +43,25 @@ var (
 		regexp.MustCompile(`\b(?:curl|wget)\b[^\n|;]*?\s(?:-u[ \t]*|--user[ =])["']?[^\s:"']+:([^\s"']+)`),
 		regexp.MustCompile(`\b(?:login|sshpass|mysql)\b[^\n|;]*?\s-p[ \t]*` + value),
 		regexp.MustCompile(`\becho[ \t]+(?:-n[ \t]+)?` + value + `[ \t]*\|[^\n]*(?:chpasswd|--password-stdin|passwd --stdin)`),
-		regexp.MustCompile(`(?i)(?:ConvertTo-SecureString(?:[ \t]+-(?:String|AsPlainText|Force))*|\bnet user[ \t]+\S+)[ \t]+(` + quoted + `|[^\s"'/-]\S*)`),
+		regexp.MustCompile(`(?i)(?:ConvertTo-SecureString(?:[ \t]+-(?:String|AsPlainText|Force))*|\bnet user[ \t]+\S+)[ \t]+(` +
+			quoted + `|[^\s"'/-]\S*)`),
 		regexp.MustCompile(`(?i)[?&](?:sig|signature|x-amz-signature|key)=([^\s&"']+)`),
 		regexp.MustCompile(`(?i)licen[sc]e=["']?([A-Za-z0-9]{16,})`),
 		// A bare --key is as often a file or an S3 object, so its value must look random.
 		regexp.MustCompile(`\s--key(?:=|` + gap + `)["']?([A-Za-z0-9]{24,})(?:["'\s;]|$)`),
 		regexp.MustCompile(`hooks\.slack\.com/services/([\w/]+)`),
-		regexp.MustCompile(`\b((?:AKIA|ASIA)[A-Z0-9]{16}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|xox[abprs]-[\w-]{10,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})`),
+		regexp.MustCompile(`\b((?:AKIA|ASIA)[A-Z0-9]{16}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|` +
+			`xox[abprs]-[\w-]{10,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})`),
 		// "-----BEGIN" in base64, followed by the name of a private key.
 		regexp.MustCompile(`(LS0tLS1CRUdJTiB(?:SU0EgUFJJ|QUklWQVRF|FQyBQUklW|PUEVOU1NI)[\w+/=]*)`),
 	}
 
 	// A name that ends so says where a secret is, or how it is handled.
-	aboutSecret = regexp.MustCompile(`(?i)(?:file|path|dir|name|arn|url|uri|endpoint|ttl|seconds|stdin|providers?|config|helper|authentication|secret[-_]?id|tokens|/etc/passwd)$`)
+	aboutSecret = regexp.MustCompile(`(?i)(?:file|path|dir|name|arn|url|uri|endpoint|ttl|seconds|stdin|` +
+		`providers?|config|helper|authentication|secret[-_]?id|tokens|/etc/passwd)$`)
 	// A reference or a switch gives nothing away.
-	notSecret = regexp.MustCompile("(?i)^(?:\\$[({].*|\\$[a-z_][\\w:]*|`.*|[|>][-+0-9]*|[\\[{(].*|true|false|yes|no|null|none|all|required|optional|bearer|basic|token|/(?:etc|var|run|opt|root|home|tmp|usr|dev)/.*|\\*+|)$")
+	notSecret = regexp.MustCompile("(?i)^(?:\\$[({].*|\\$[a-z_][\\w:]*|`.*|[|>][-+0-9]*|[\\[{(].*|" +
+		"true|false|yes|no|null|none|all|required|optional|bearer|basic|token|/(?:etc|var|run|opt|root|home|tmp|usr|dev)/.*|\\*+|)$")
 )
 
 // Mask returns text with the secrets that it can recognise replaced.

@@ -31,6 +31,9 @@ var optionOfVariable = map[string]string{
 	"USE_MAX_PODS":            "--use-max-pods",
 }
 
+// usualOptions change nothing: Karpenter's call does the same without them.
+var usualOptions = []string{"--use-max-pods true", "--container-runtime containerd", "--mount-bpf-fs true", "--enable-local-outpost false"}
+
 func isBootstrap(args []string) bool {
 	if len(args) == 0 {
 		return false
@@ -67,8 +70,20 @@ func (s *script) readCall(stmt *syntax.Stmt) bool {
 		return true
 	}
 	if call != stmt {
-		s.lost(at.with(at.text[min(len(s.text(call)), len(at.text)):]), "", "removed with the call of bootstrap.sh, whose output or failure it handled")
+		s.lost(at.with(at.text[min(len(s.text(call)), len(at.text)):]), "",
+			"removed with the call of bootstrap.sh, whose output or failure it handled")
 	}
+	options := s.optionsFromEnvironment(call.Cmd.(*syntax.CallExpr), at)
+	s.reportEnvironment(at)
+	s.replaced(at.with(args[0]))
+	s.replace(stmt, s.readOptions(args[1:], options, at))
+	s.feeding = append(s.feeding, identifier.FindAllString(at.text, -1)...)
+	_, s.callEnd = s.span(stmt)
+	return true
+}
+
+// optionsFromEnvironment returns the options that exported variables, and those set on the call, stand for.
+func (s *script) optionsFromEnvironment(call *syntax.CallExpr, at source) map[string]string {
 	options := map[string]string{}
 	for name, option := range optionOfVariable {
 		if values, _ := s.lookup(name); s.exported[name] {
@@ -76,7 +91,7 @@ func (s *script) readCall(stmt *syntax.Stmt) bool {
 			s.feeding = append(s.feeding, name)
 		}
 	}
-	for _, assign := range call.Cmd.(*syntax.CallExpr).Assigns {
+	for _, assign := range call.Assigns {
 		if assign.Name == nil {
 			continue
 		}
@@ -86,19 +101,15 @@ func (s *script) readCall(stmt *syntax.Stmt) bool {
 			s.lost(at.with(s.text(assign)), "user-data-bootstrap-option", "Karpenter's call of bootstrap.sh will not have this variable")
 		}
 	}
-	s.reportEnvironment(at)
-	s.replaced(at.with(args[0]))
-	s.replace(stmt, s.readOptions(args[1:], options, at))
-	s.feeding = append(s.feeding, identifier.FindAllString(at.text, -1)...)
-	_, s.callEnd = s.span(stmt)
-	return true
+	return options
 }
 
 // reportEnvironment names exported variables that reached bootstrap.sh's own commands.
 func (s *script) reportEnvironment(at source) {
 	for _, name := range slices.Sorted(maps.Keys(s.exported)) {
 		if strings.HasSuffix(strings.ToLower(name), "_proxy") {
-			s.approximated(at.with("export "+name), "user-data-approximated", "Karpenter calls bootstrap.sh from a script of its own, which this proxy setting does not reach")
+			s.approximated(at.with("export "+name), "user-data-approximated",
+				"Karpenter calls bootstrap.sh from a script of its own, which this proxy setting does not reach")
 		}
 	}
 }
@@ -133,7 +144,8 @@ func (r *reader) readOptions(args []string, options map[string]string, at source
 
 func (r *reader) readOption(option, value string, at source) (command string) {
 	switch option {
-	case "--apiserver-endpoint", "--b64-cluster-ca", "--cluster-id", "--ip-family", "--service-ipv4-cidr", "--service-ipv6-cidr", "--aws-api-retry-attempts":
+	case "--apiserver-endpoint", "--b64-cluster-ca", "--cluster-id", "--ip-family", "--service-ipv4-cidr",
+		"--service-ipv6-cidr", "--aws-api-retry-attempts":
 		r.replaced(at.with(option))
 		return ""
 	case "--enable-docker-bridge", "--docker-config-json":
@@ -146,7 +158,7 @@ func (r *reader) readOption(option, value string, at source) (command string) {
 	switch setting := option + " " + value; {
 	case isComputed(value):
 		r.lost(at, "user-data-computed-at-boot", "this option of bootstrap.sh is computed at boot")
-	case slices.Contains([]string{"--use-max-pods true", "--container-runtime containerd", "--mount-bpf-fs true", "--enable-local-outpost false"}, setting):
+	case slices.Contains(usualOptions, setting):
 		r.replaced(at)
 	case option == "--use-max-pods":
 		_, flagged := r.flags.Numbers[maxPods.name]

@@ -40,7 +40,8 @@ func (r *reader) readNodeConfigs(p part) []part {
 			return rest
 		}
 		if seen++; seen == 2 {
-			r.approximated(at, "user-data-approximated", "one part holds several NodeConfigs; each now has its own, so all apply, even where nodeadm read only the first")
+			r.approximated(at, "user-data-approximated",
+				"one part holds several NodeConfigs; each now has its own, so all apply, even where nodeadm read only the first")
 		}
 		if spec := child(config, "spec"); r.liftNodeConfig(spec, at) {
 			for _, key := range slices.Sorted(maps.Keys(spec)) {
@@ -72,9 +73,29 @@ func (r *reader) liftNodeConfig(spec map[string]any, at source) bool {
 	}
 
 	kubelet := child(spec, "kubelet")
+	r.liftKubelet(kubelet, at)
+
+	storage := child(child(spec, "instance"), "localStorage")
+	if strategy, ok := storage["strategy"]; ok {
+		// With other settings, such as disabled mounts, the array may not hold
+		// the kubelet's data, as Karpenter would assume.
+		if r.RAID0 = strategy == "RAID0" && storage["disabledMounts"] == nil; r.RAID0 {
+			r.converted(at.with("localStorage.strategy: RAID0"), "EC2NodeClass.instanceStorePolicy")
+			delete(storage, "strategy")
+		}
+	}
+
+	dropEmpty(kubelet, "config")
+	dropEmpty(child(spec, "instance"), "localStorage")
+	dropEmpty(spec, "cluster", "kubelet", "instance")
+	return len(spec) > 0
+}
+
+func (r *reader) liftKubelet(kubelet map[string]any, at source) {
 	r.liftConfig(child(kubelet, "config"), at)
 	if expression := flagValue(kubelet["maxPodsExpression"]); expression != "" {
-		r.lost(at.with("maxPodsExpression: "+expression), "user-data-max-pods-computed", "max pods is computed at boot, and the fixed number that Karpenter writes overrides it")
+		r.lost(at.with("maxPodsExpression: "+expression), "user-data-max-pods-computed",
+			"max pods is computed at boot, and the fixed number that Karpenter writes overrides it")
 		delete(kubelet, "maxPodsExpression")
 	}
 	if flags, ok := kubelet["flags"].([]any); ok {
@@ -94,19 +115,4 @@ func (r *reader) liftNodeConfig(spec map[string]any, at source) bool {
 	} else if kubelet["flags"] != nil {
 		r.invalid(at.with("flags: "+flagValue(kubelet["flags"])), "spec.kubelet.flags must be a list")
 	}
-
-	storage := child(child(spec, "instance"), "localStorage")
-	if strategy, ok := storage["strategy"]; ok {
-		// With other settings, such as disabled mounts, the array may not hold
-		// the kubelet's data, as Karpenter would assume.
-		if r.RAID0 = strategy == "RAID0" && storage["disabledMounts"] == nil; r.RAID0 {
-			r.converted(at.with("localStorage.strategy: RAID0"), "EC2NodeClass.instanceStorePolicy")
-			delete(storage, "strategy")
-		}
-	}
-
-	dropEmpty(kubelet, "config")
-	dropEmpty(child(spec, "instance"), "localStorage")
-	dropEmpty(spec, "cluster", "kubelet", "instance")
-	return len(spec) > 0
 }

@@ -12,8 +12,8 @@ import (
 
 func (r *reader) readBottlerocket(text string) {
 	var document map[string]any
-	err := fmt.Errorf("it has more than %d brackets", maxDepth)
-	if strings.Count(text, "[")+strings.Count(text, "{") <= maxDepth {
+	err := fmt.Errorf("it has more than %d brackets", maxBrackets)
+	if strings.Count(text, "[")+strings.Count(text, "{") <= maxBrackets {
 		err = toml.Unmarshal([]byte(text), &document)
 	}
 	if err != nil {

@@ -27,6 +27,22 @@ func (f writtenFile) text() string {
 	return text
 }
 
+// unpackFiles returns the written files' text by path. It refuses a cloud-config that is too large to follow.
+func (c cloudConfig) unpackFiles() (map[string]string, error) {
+	if len(c.Commands)+len(c.Files) > maxEntries {
+		return nil, fmt.Errorf("it has more than %d commands and files", maxEntries)
+	}
+	files := map[string]string{}
+	size := 0
+	for _, file := range c.Files {
+		files[file.Path] = file.text()
+		if size += len(files[file.Path]); size > maxSize {
+			return nil, errTooLarge
+		}
+	}
+	return files, nil
+}
+
 // readCloudConfig returns what remains of a cloud-config. A runcmd list that
 // joins the cluster is returned as scripts: cloud-init runs runcmd after every
 // script part, so it would otherwise come after Karpenter's bootstrap.
@@ -38,18 +54,10 @@ func (r *reader) readCloudConfig(p part) (rest, scripts []part) {
 		r.unreadable(at, fmt.Errorf("the cloud-config is not valid: %w", err))
 		return []part{p}, nil
 	}
-	if len(config.Commands)+len(config.Files) > maxEntries {
-		r.unreadable(at, fmt.Errorf("it has more than %d commands and files", maxEntries))
+	files, err := config.unpackFiles()
+	if err != nil {
+		r.unreadable(at, err)
 		return []part{p}, nil
-	}
-	files := map[string]string{}
-	size := 0
-	for _, file := range config.Files {
-		files[file.Path] = file.text()
-		if size += len(files[file.Path]); size > maxSize {
-			r.unreadable(at, errTooLarge)
-			return []part{p}, nil
-		}
 	}
 	r.readEksctlEnv(files)
 	scripts, consumed := r.splitCommands(config.Commands, files, p.name)
@@ -72,12 +80,7 @@ func (r *reader) readCloudConfig(p part) (rest, scripts []part) {
 		}
 	}
 	if root := document.Content[0]; removeCommandsAndFiles(root, consumed) {
-		root.HeadComment, root.Content[0].HeadComment = "", ""
-		body, err := encodeYAML(root)
-		if err == nil {
-			// An alias may have lost its anchor.
-			err = yaml.Unmarshal([]byte(body), new(yaml.Node))
-		}
+		body, err := encodeEdited(root)
 		if err != nil {
 			r.unreadable(at, fmt.Errorf("the cloud-config cannot be written without its runcmd: %w", err))
 		}
@@ -86,6 +89,17 @@ func (r *reader) readCloudConfig(p part) (rest, scripts []part) {
 		rest = append(rest, p)
 	}
 	return rest, scripts
+}
+
+// encodeEdited writes a document from which nodes were removed, without its first comment.
+func encodeEdited(root *yaml.Node) (string, error) {
+	root.HeadComment, root.Content[0].HeadComment = "", ""
+	body, err := encodeYAML(root)
+	if err != nil {
+		return body, err
+	}
+	// An alias may have lost its anchor.
+	return body, yaml.Unmarshal([]byte(body), new(yaml.Node))
 }
 
 func within(part, name string) string { return strings.TrimPrefix(part+", "+quote(name), ", ") }
@@ -136,7 +150,8 @@ func (r *reader) splitCommands(commands []any, files map[string]string, name str
 	// A command such as chmod may still need the file, which holds the call.
 	for _, file := range consumed {
 		if !r.isEksctlFile(file) && slices.ContainsFunc(scripts, func(s part) bool { return strings.Contains(s.body, file) }) {
-			r.approximated(source{part: within(name, "write_files"), text: file}, "user-data-approximated", "this file became a script part and is no longer written, but another command names it")
+			r.approximated(source{part: within(name, "write_files"), text: file}, "user-data-approximated",
+				"this file became a script part and is no longer written, but another command names it")
 		}
 	}
 	return scripts, consumed

@@ -61,29 +61,7 @@ func (s *script) sourceEksctl(file string) bool {
 
 // eksctlScript returns a plain script that does what eksctl's would.
 func (r *reader) eksctlScript(files map[string]string, at source) string {
-	var extra map[string]any
-	if _, err := unmarshalYAML(files[eksctlExtra], &extra); err != nil {
-		r.unreadable(at, fmt.Errorf("it is not valid JSON: %w", err))
-	}
-	r.fillEksctlDefaults(extra, at)
-	r.liftConfig(extra, at)
-	for _, key := range slices.Sorted(maps.Keys(extra)) {
-		at := at.with(key + ": " + flagValue(extra[key]))
-		switch key {
-		case "cgroupDriver", "kubeReservedCgroup", "systemReservedCgroup", "providerID":
-			// eksctl merged these after bootstrap.sh, which overwrites them.
-			if flagValue(extra[key]) != map[string]string{"cgroupDriver": "systemd", "kubeReservedCgroup": "/runtime", "systemReservedCgroup": "/system"}[key] {
-				r.lost(at, "user-data-kubelet-flag", "Karpenter has no field for this kubelet setting, and bootstrap.sh overwrites it")
-			}
-			delete(extra, key)
-		default:
-			r.kept(at)
-		}
-	}
-	merge := mergeCommand(extra)
-	if merge == "" && len(extra) > 0 {
-		r.invalid(at, "its settings cannot be written as JSON")
-	}
+	merge := r.readEksctlExtra(files[eksctlExtra], at)
 	env := r.eksctlVariables()
 	call := bootstrapPath + " " + shellQuote(env["CLUSTER_NAME"])
 	for _, option := range [][2]string{
@@ -95,18 +73,52 @@ func (r *reader) eksctlScript(files map[string]string, at source) string {
 	return "#!/bin/bash\n" + merge + call + "\n"
 }
 
+// overwritten holds the kubelet settings that bootstrap.sh overwrites, and with what, where that is the same on every node.
+var overwritten = map[string]string{
+	"cgroupDriver": "systemd", "kubeReservedCgroup": "/runtime", "systemReservedCgroup": "/system", "providerID": "",
+}
+
+// readEksctlExtra lifts eksctl's kubeletExtraConfig, and returns a command that applies the rest.
+func (r *reader) readEksctlExtra(text string, at source) string {
+	var extra map[string]any
+	if _, err := unmarshalYAML(text, &extra); err != nil {
+		r.unreadable(at, fmt.Errorf("it is not valid JSON: %w", err))
+	}
+	r.fillEksctlDefaults(extra, at)
+	r.liftConfig(extra, at)
+	for _, key := range slices.Sorted(maps.Keys(extra)) {
+		at := at.with(key + ": " + flagValue(extra[key]))
+		with, isOverwritten := overwritten[key]
+		if !isOverwritten {
+			r.kept(at)
+			continue
+		}
+		// eksctl merged these after bootstrap.sh, and the command runs before it.
+		if flagValue(extra[key]) != with {
+			r.lost(at, "user-data-kubelet-flag", "Karpenter has no field for this kubelet setting, and bootstrap.sh overwrites it")
+		}
+		delete(extra, key)
+	}
+	merge := mergeCommand(extra)
+	if merge == "" && len(extra) > 0 {
+		r.invalid(at, "its settings cannot be written as JSON")
+	}
+	return merge
+}
+
 // fillEksctlDefaults completes maps that eksctl merged into the AMI's defaults,
 // because the flags that Karpenter passes replace them whole.
 func (r *reader) fillEksctlDefaults(extra map[string]any, at source) {
-	for _, fallback := range [][3]string{
+	for _, fallback := range []struct{ setting, key, amount string }{
 		{"evictionHard", "memory.available", "100Mi"}, {"evictionHard", "nodefs.available", "10%"},
 		{"evictionHard", "nodefs.inodesFree", "5%"}, {"kubeReserved", "ephemeral-storage", "1Gi"},
 	} {
-		if entries := child(extra, fallback[0]); len(entries) > 0 && entries[fallback[1]] == nil {
-			entries[fallback[1]] = fallback[2]
+		if entries := child(extra, fallback.setting); len(entries) > 0 && entries[fallback.key] == nil {
+			entries[fallback.key] = fallback.amount
 		}
 	}
 	if reserved := child(extra, "kubeReserved"); len(reserved) > 0 && (reserved["cpu"] == nil || reserved["memory"] == nil) {
-		r.lost(at.with("kubeReserved: "+flagValue(reserved)), "user-data-computed-at-boot", "the CPU or memory that kubeReserved leaves out was computed at boot, and would no longer be reserved")
+		r.lost(at.with("kubeReserved: "+flagValue(reserved)), "user-data-computed-at-boot",
+			"the CPU or memory that kubeReserved leaves out was computed at boot, and would no longer be reserved")
 	}
 }

@@ -12,9 +12,11 @@ import (
 var (
 	comment = regexp.MustCompile(`(?m)^[ \t]*#.*$`)
 	// A call, unlike an edit, is followed by arguments.
-	callsBootstrap  = regexp.MustCompile(`/etc/eks/bootstrap\.sh["']?,?[ \t]+["']?[\w$\\-]|\bnodeadm\b.*\binit\b.*\s(-c|--config-source)\b|\bnodeadm\b.*\s(-c|--config-source)\b.*\binit\b`)
-	touchesStartup  = regexp.MustCompile(`/etc/eks/bootstrap\.sh|/etc/eks/nodeadm\.d|kubelet\.service|systemctl\s+(re)?start\s+kubelet`)
-	setsOwnedValue  = regexp.MustCompile(`--(node-labels|register-with-taints|(kube|system)-reserved|eviction-(hard|soft))[= ]|\b(registerWithTaints|(kube|system)Reserved|eviction(Hard|Soft)|clusterDNS)\b`)
+	callsBootstrap = regexp.MustCompile(`/etc/eks/bootstrap\.sh["']?,?[ \t]+["']?[\w$\\-]|` +
+		`\bnodeadm\b.*\binit\b.*\s(-c|--config-source)\b|\bnodeadm\b.*\s(-c|--config-source)\b.*\binit\b`)
+	touchesStartup = regexp.MustCompile(`/etc/eks/bootstrap\.sh|/etc/eks/nodeadm\.d|kubelet\.service|systemctl\s+(re)?start\s+kubelet`)
+	setsOwnedValue = regexp.MustCompile(`--(node-labels|register-with-taints|(kube|system)-reserved|eviction-(hard|soft))[= ]|` +
+		`\b(registerWithTaints|(kube|system)Reserved|eviction(Hard|Soft)|clusterDNS)\b`)
 	setsMaxPods     = regexp.MustCompile(`--max-pods[= ]|\bmaxPods\b|>\s*/etc/eks/eni-max-pods\.txt|sed\s.*/etc/eks/eni-max-pods\.txt`)
 	needsGroup      = regexp.MustCompile(`\baws\b.*\bautoscaling\s|aws:autoscaling:groupName|\bcfn-(signal|init)\b`)
 	fileOnlyCommand = []string{"cat", "chmod", "chown", "cp", "echo", "grep", "ls", "mv", "patch", "sed", "test", "["}
@@ -39,7 +41,8 @@ func (r *reader) inspectCommand(at source, mayCall bool) {
 	}
 	switch {
 	case setsOwnedValue.MatchString(text):
-		r.lost(at, "user-data-hidden-setting", "this sets %s where Karpenter cannot see it and may override it", strings.Trim(setsOwnedValue.FindString(text), "= "))
+		r.lost(at, "user-data-hidden-setting",
+			"this sets %s where Karpenter cannot see it and may override it", strings.Trim(setsOwnedValue.FindString(text), "= "))
 	case touchesStartup.MatchString(text):
 		r.approximated(at, "user-data-edits-bootstrap", "this changes how the kubelet starts; it is kept, and will act on Karpenter's settings")
 	case needsGroup.MatchString(text):

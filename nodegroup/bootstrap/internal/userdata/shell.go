@@ -25,12 +25,9 @@ type script struct {
 	feeding   []string
 	constants []*syntax.Stmt
 	// useful is set once anything is kept that acts on the node.
-	useful, deferred bool
-}
-
-type edit struct {
-	start, end int
-	text       string
+	useful bool
+	// deferred is set once a command that ran after the call has to wait for the kubelet.
+	deferred bool
 }
 
 var (
@@ -38,8 +35,8 @@ var (
 	extraArgsSed = regexp.MustCompile(`^s/KUBELET_EXTRA_ARGS=\$2/KUBELET_EXTRA_ARGS="\$2 ([^"/&$\\]*)"/g?$`)
 )
 
-// maxDepth bounds the shell parser's recursion.
-const maxDepth = 2000
+// maxBrackets bounds the recursion of the shell and TOML parsers.
+const maxBrackets = 2000
 
 // readScript returns what remains of a script, or "" if nothing does.
 func (r *reader) readScript(p part) string {
@@ -75,8 +72,8 @@ func (r *reader) readScript(p part) string {
 }
 
 func parseShell(src string) (*syntax.File, error) {
-	if strings.Count(src, "(")+strings.Count(src, "{") > maxDepth {
-		return nil, fmt.Errorf("it has more than %d brackets", maxDepth)
+	if strings.Count(src, "(")+strings.Count(src, "{") > maxBrackets {
+		return nil, fmt.Errorf("it has more than %d brackets", maxBrackets)
 	}
 	return syntax.NewParser(syntax.Variant(syntax.LangBash)).Parse(strings.NewReader(src), "")
 }
@@ -104,12 +101,6 @@ func (s *script) span(stmt *syntax.Stmt) (start, end int) {
 func (s *script) at(stmt *syntax.Stmt) source {
 	start, end := s.span(stmt)
 	return source{part: s.name, line: int(stmt.Pos().Line()), text: s.src[start:end]}
-}
-
-func (s *script) replace(stmt *syntax.Stmt, text string) {
-	start, end := s.span(stmt)
-	s.edits = append(s.edits, edit{start, end, text})
-	s.useful = s.useful || text != ""
 }
 
 func (s *script) readStatement(stmt *syntax.Stmt) {
@@ -150,7 +141,8 @@ func (s *script) keep(stmt *syntax.Stmt) {
 	}
 	if s.callEnd > 0 {
 		s.deferred = true
-		s.approximated(at, "user-data-commands-deferred", "this ran after bootstrap.sh, and now runs in the background once the kubelet has started")
+		s.approximated(at, "user-data-commands-deferred",
+			"this ran after bootstrap.sh, and now runs in the background once the kubelet has started")
 	}
 }
 
@@ -163,6 +155,7 @@ func (s *script) command(stmt *syntax.Stmt) []string {
 	return unwrapCommand(s.fields(call.Args...))
 }
 
+// unwrapCommand takes off programs, such as sudo, that only run their arguments.
 func unwrapCommand(args []string) []string {
 	for len(args) > 1 && slices.Contains([]string{"sudo", "bash", "sh", "exec", "command", "nohup"}, path.Base(args[0])) {
 		rest := args[1:]
@@ -220,65 +213,4 @@ func (s *script) readAssignments(stmt *syntax.Stmt) bool {
 		s.constants = append(s.constants, stmt)
 	}
 	return true
-}
-
-// dropUnusedConstants removes the assignments that served only the call.
-func (s *script) dropUnusedConstants() {
-	uses := map[string]int{}
-	count := func(text string, by int) {
-		for _, name := range identifier.FindAllString(text, -1) {
-			uses[name] += by
-		}
-	}
-	count(s.applyEdits(), 1)
-	for _, stmt := range s.constants {
-		uses[identifierOf(stmt)]--
-	}
-	for _, stmt := range slices.Backward(s.constants) {
-		name := identifierOf(stmt)
-		_, forBootstrap := optionOfVariable[name]
-		if text := s.text(stmt); uses[name] == 0 && slices.Contains(s.feeding, name) && (forBootstrap || !s.exported[name]) {
-			s.replace(stmt, "")
-			count(text, -1)
-			uses[name]++
-			s.feeding = append(s.feeding, identifier.FindAllString(text, -1)...)
-		}
-	}
-}
-
-func identifierOf(assignment *syntax.Stmt) string {
-	if declaration, ok := assignment.Cmd.(*syntax.DeclClause); ok {
-		return declaration.Args[0].Name.Value
-	}
-	return assignment.Cmd.(*syntax.CallExpr).Assigns[0].Name.Value
-}
-
-// A subshell keeps the script's variables, functions and options, which a later part would not have.
-const (
-	deferStart = "\n# Karpenter calls bootstrap.sh after this script, so the rest waits for the kubelet.\n(\nuntil pgrep -x kubelet >/dev/null; do sleep 1; done\n"
-	deferEnd   = "\n) >>/var/log/post-bootstrap.log 2>&1 &\n"
-)
-
-func (s *script) rewrite() string {
-	s.dropUnusedConstants()
-	if !s.deferred {
-		return s.applyEdits()
-	}
-	s.edits = append(s.edits, edit{s.callEnd, s.callEnd, deferStart})
-	return strings.TrimRight(s.applyEdits(), "\n") + deferEnd
-}
-
-func (s *script) applyEdits() string {
-	slices.SortStableFunc(s.edits, func(a, b edit) int { return (a.start-b.start)*2 + min(a.end-a.start, 1) - min(b.end-b.start, 1) })
-	var out strings.Builder
-	done := 0
-	for _, e := range s.edits {
-		out.WriteString(s.src[done:max(done, e.start)] + e.text)
-		done = max(done, e.end)
-		// Leave no empty line where a statement was.
-		if strings.HasPrefix(s.src[done:], "\n") && strings.HasSuffix(out.String(), "\n") {
-			done++
-		}
-	}
-	return out.String() + s.src[done:]
 }

@@ -20,21 +20,8 @@ var (
 )
 
 func (r *reader) readWindows(text string) {
-	src := text
-	if blocks := psBlock.FindAllStringSubmatch(text, -1); blocks != nil {
-		// Blank lines stand in for what came before, to keep line numbers true.
-		src = strings.Repeat("\n", strings.Count(text[:psBlock.FindStringIndex(text)[0]], "\n"))
-		for _, block := range blocks {
-			src += block[1] + "\n"
-		}
-		outside := harmlessTags.ReplaceAllString(psBlock.ReplaceAllString(text, ""), "")
-		if tag := persistTag.FindString(outside); tag != "" {
-			r.approximated(source{text: tag}, "user-data-approximated", "the script will run at the first boot only")
-		}
-		if outside = strings.TrimSpace(persistTag.ReplaceAllString(outside, "")); outside != "" {
-			r.lost(source{text: outside}, "user-data-setting-dropped", "Karpenter takes only PowerShell, so what is outside <powershell> is lost")
-		}
-	} else if trimmed := strings.TrimSpace(text); strings.HasPrefix(trimmed, "<") && !strings.HasPrefix(trimmed, "<#") || strings.HasPrefix(trimmed, "version:") {
+	src, found := r.powerShellOf(text)
+	if !found {
 		r.unreadable(source{text: firstLine(text)}, errors.New("it has no complete <powershell> block"))
 		return
 	}
@@ -59,6 +46,29 @@ func (r *reader) readWindows(text string) {
 	if r.Rest != "" {
 		r.kept(source{text: firstLine(r.Rest)})
 	}
+}
+
+// powerShellOf returns the script between the tags, and reports what is outside them. Text without tags is all script.
+func (r *reader) powerShellOf(text string) (src string, found bool) {
+	blocks := psBlock.FindAllStringSubmatch(text, -1)
+	if blocks == nil {
+		trimmed := strings.TrimSpace(text)
+		otherTag := strings.HasPrefix(trimmed, "<") && !strings.HasPrefix(trimmed, "<#")
+		return text, !otherTag && !strings.HasPrefix(trimmed, "version:")
+	}
+	// Blank lines stand in for what came before, to keep line numbers true.
+	src = strings.Repeat("\n", strings.Count(text[:psBlock.FindStringIndex(text)[0]], "\n"))
+	for _, block := range blocks {
+		src += block[1] + "\n"
+	}
+	outside := harmlessTags.ReplaceAllString(psBlock.ReplaceAllString(text, ""), "")
+	if tag := persistTag.FindString(outside); tag != "" {
+		r.approximated(source{text: tag}, "user-data-approximated", "the script will run at the first boot only")
+	}
+	if outside = strings.TrimSpace(persistTag.ReplaceAllString(outside, "")); outside != "" {
+		r.lost(source{text: outside}, "user-data-setting-dropped", "Karpenter takes only PowerShell, so what is outside <powershell> is lost")
+	}
+	return src, true
 }
 
 // readPowerShell reads one statement, and reports whether it stays.
@@ -89,19 +99,7 @@ func (r *reader) readPowerShell(words []string, known map[string]string, at sour
 		r.lost(at, "", "removed with the call of the bootstrap script, whose result it read")
 		return false
 	case assignment != nil:
-		variable, value := strings.ToLower(assignment[1]), computed(assignment[3])
-		parts, _ := splitPowerShell(assignment[3])
-		constant := len(parts) == 1 && len(parts[0].words) == 1 && strings.ContainsAny(assignment[3][:1], `"'$0123456789`)
-		if constant {
-			value = psValue(assignment[3], known)
-		}
-		if assignment[2] == "+=" && len(known[variable]) < maxValue {
-			value = known[variable] + value
-		}
-		if known[variable] = value; len(known) > maxEntries {
-			clear(known) // bounds memory; what is forgotten counts as computed
-		}
-		if constant && !strings.Contains(assignment[3], "$(") && !strings.HasPrefix(variable, "env:") {
+		if inert := psAssign(known, assignment[1], assignment[2], assignment[3]); inert {
 			return true
 		}
 	default:
@@ -119,6 +117,24 @@ func (r *reader) readPowerShell(words []string, known map[string]string, at sour
 	return true
 }
 
+// psAssign follows an assignment, and reports whether it neither runs anything nor changes the environment.
+func psAssign(known map[string]string, variable, operator, expression string) (inert bool) {
+	variable = strings.ToLower(variable)
+	value := computed(expression)
+	parts, _ := splitPowerShell(expression)
+	constant := len(parts) == 1 && len(parts[0].words) == 1 && strings.ContainsAny(expression[:1], `"'$0123456789`)
+	if constant {
+		value = psValue(expression, known)
+	}
+	if operator == "+=" && len(known[variable]) < maxValue {
+		value = known[variable] + value
+	}
+	if known[variable] = value; len(known) > maxEntries {
+		clear(known) // bounds memory; what is forgotten counts as computed
+	}
+	return constant && !strings.Contains(expression, "$(") && !strings.HasPrefix(variable, "env:")
+}
+
 func (r *reader) readParameters(words []string, known map[string]string, at source) {
 	for i := 0; i < len(words); i++ {
 		parameter, value := words[i], ""
@@ -131,7 +147,8 @@ func (r *reader) readParameters(words []string, known map[string]string, at sour
 		}
 		at := at.with(parameter + " " + value)
 		switch name := strings.ToLower(parameter); {
-		case name == "-eksclustername", name == "-apiserverendpoint", name == "-base64clusterca", name == "-containerruntime" && value == "containerd":
+		case name == "-eksclustername", name == "-apiserverendpoint", name == "-base64clusterca",
+			name == "-containerruntime" && value == "containerd":
 			r.replaced(at.with(parameter))
 		case name == "-dnsclusterip":
 			r.set(&r.file, clusterDNS, value, at)
@@ -140,7 +157,8 @@ func (r *reader) readParameters(words []string, known map[string]string, at sour
 				r.noField(at.with(f.text))
 			}
 		case name == "-servicecidr":
-			r.approximated(at, "user-data-approximated", "Karpenter does not pass the service range, so the bootstrap script falls back on its default")
+			r.approximated(at, "user-data-approximated",
+				"Karpenter does not pass the service range, so the bootstrap script falls back on its default")
 		default:
 			r.lost(at, "user-data-bootstrap-option", "Karpenter's call of the bootstrap script cannot pass this parameter")
 		}

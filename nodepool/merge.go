@@ -3,13 +3,10 @@ package nodepool
 import (
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	"github.com/aws/karpenter-provider-aws/pkg/providers/instancetype"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -113,44 +110,4 @@ func (p *Pool) recordMerge(members []*conversion) {
 		c.record(nodegroup.Entry{Setting: "improve.mergeGroups", Fate: nodegroup.Approximated, Code: "groups-merged",
 			Target: "metadata.name", Result: p.NodePool.Name, Note: note})
 	}
-}
-
-// The name of a general-purpose, compute or memory type: class, generation, processor, features, size.
-var commonType = regexp.MustCompile(`^([cmr])([0-9]+)([agi]?)([a-z]*)\.([0-9]*x?large)$`)
-
-// widenInstanceTypes adds types of the same class, size, architecture and
-// features, from the same generation on.
-func (c *conversion) widenInstanceTypes() {
-	if !c.env.Improve.WidenInstanceTypes || len(c.override.InstanceTypes) > 0 || len(c.class.CapacityReservationSelectorTerms) > 0 {
-		return
-	}
-	var added []string
-	for _, name := range c.instanceTypes {
-		own := commonType.FindStringSubmatch(name)
-		if own == nil {
-			continue
-		}
-		for candidate := range instancetype.Limits {
-			if candidate[0] == name[0] && !slices.Contains(c.instanceTypes, candidate) && standsIn(commonType.FindStringSubmatch(candidate), own) {
-				added = append(added, candidate)
-			}
-		}
-	}
-	if added = sortedSet(added); len(added) == 0 {
-		return
-	}
-	c.require(corev1.LabelInstanceTypeStable, corev1.NodeSelectorOpIn, slices.Concat(c.instanceTypes, added)...)
-	c.record(nodegroup.Entry{Setting: "improve.widenInstanceTypes", Value: list(c.instanceTypes), Fate: nodegroup.Approximated,
-		Target: requirementsField, Result: list(added), Note: "Adds types of the same class and size, and no older."})
-}
-
-func standsIn(candidate, own []string) bool {
-	if candidate == nil {
-		return false
-	}
-	generation, _ := strconv.Atoi(candidate[2])
-	ownGeneration, _ := strconv.Atoi(own[2])
-	const firstNitro = 5
-	return generation >= max(ownGeneration, firstNitro) && (candidate[3] == "g") == (own[3] == "g") &&
-		candidate[4] == own[4] && candidate[5] == own[5]
 }
