@@ -27,10 +27,15 @@ type Request struct {
 	Through string
 }
 
-type usageError string
-
-func (e usageError) Error() string        { return string(e) }
-func (e usageError) Is(target error) bool { return target == ErrUsage }
+// knowsPhases refuses a name that is neither empty nor that of a phase.
+func knowsPhases(p *plan.Plan, names ...string) error {
+	for _, name := range names {
+		if name != "" && p.PhaseIndex(name) < 0 {
+			return usageError("the plan has no phase " + name)
+		}
+	}
+	return nil
+}
 
 // pending returns the phases that the request leaves to do.
 func (m *Migration) pending(request Request) []plan.Phase {
@@ -56,22 +61,21 @@ func (m *Migration) pending(request Request) []plan.Phase {
 func (m *Migration) Apply(ctx context.Context, request Request) (err error) {
 	defer func() { m.release(ctx, err) }()
 	header, p := m.run.Journal.Header, m.run.Plan
-	for _, name := range []string{request.Phase, request.Through} {
-		if name != "" && p.PhaseIndex(name) < 0 {
-			return usageError("the plan has no phase " + name)
-		}
+	if err := knowsPhases(p, request.Phase, request.Through); err != nil {
+		return err
 	}
 	phases := m.pending(request)
 	switch {
 	case header.Rollback != nil:
 		return usageError("a rollback is under way; run rollback again to finish it first")
 	case len(header.Phases) > 0 && header.Strategy != string(p.Settings.Strategy):
-		return usageError(fmt.Sprintf("the migration began with strategy %s, and this plan has %s; roll back before changing it", header.Strategy, p.Settings.Strategy))
+		return usageError(fmt.Sprintf("the migration began with strategy %s, and this plan has %s; roll back before changing it",
+			header.Strategy, p.Settings.Strategy))
 	case len(phases) == 0 && request == Request{} && m.next() < len(p.Phases):
-		m.report("done", "Nothing to apply: only retire is left, which runs only when it is named.")
+		m.report(LevelDone, "Nothing to apply: only retire is left, which runs only when it is named.")
 		return nil
 	case len(phases) == 0:
-		m.report("done", "Nothing to apply: that is done already.")
+		m.report(LevelDone, "Nothing to apply: that is done already.")
 		return nil
 	case phases[0].Name != p.Phases[m.next()].Name:
 		return usageError(fmt.Sprintf("phases cannot be skipped: %s comes before %s", p.Phases[m.next()].Name, phases[0].Name))
@@ -158,29 +162,18 @@ func (m *Migration) propose(ctx context.Context, phase plan.Phase) (Proposal, er
 }
 
 func (m *Migration) carryOut(ctx context.Context, phase plan.Phase) error {
-	r, steps, began := m.run, m.stepsOf(phase), time.Now()
-	takesOver := m.takesOver()
-	err := r.Journal.Update(ctx, func(h *journal.Header) {
-		h.Phases[phase.Name] = journal.Phase{Started: began.UTC().Truncate(time.Second)}
-		h.Plan, h.Strategy, h.Stopped = r.Plan.Digest, string(r.Plan.Settings.Strategy), ""
-		if takesOver {
-			// Until this phase ends, the cluster is in line with neither plan.
-			h.Plan = ""
-		}
-	})
-	if err == nil && phase.Name == plan.Coexist {
-		err = m.withView(ctx, func(view *cluster.View) error { return spread.Note(ctx, r.Journal, view) })
-	}
-	if err != nil {
+	steps, began := m.stepsOf(phase), time.Now()
+	if err := m.begin(ctx, phase.Name); err != nil {
 		return err
 	}
 	kinds := make([]step.Kind, len(steps))
 	for i, s := range steps {
+		var err error
 		if kinds[i], err = step.Of(s); err != nil {
 			return err
 		}
-		r.Say("%s", s.Summary)
-		if err := kinds[i].Do(ctx, r, s); err != nil {
+		m.run.Say("%s", s.Summary)
+		if err := kinds[i].Do(ctx, m.run, s); err != nil {
 			return err
 		}
 		m.guard(kinds[i], s)
@@ -188,18 +181,55 @@ func (m *Migration) carryOut(ctx context.Context, phase plan.Phase) error {
 	if err := m.awaitGate(ctx, kinds, steps); err != nil {
 		return err
 	}
-	err = r.Journal.Update(ctx, func(h *journal.Header) {
-		h.Plan = r.Plan.Digest
-		h.Phases[phase.Name] = journal.Phase{Started: h.Phases[phase.Name].Started, Finished: time.Now().UTC().Truncate(time.Second)}
-	})
-	if err == nil && (strings.HasPrefix(phase.Name, plan.ShiftPrefix) || phase.Name == plan.Drain || phase.Name == plan.Finalize) {
-		err = m.withView(ctx, m.warnOfSpread)
+	if err := m.finish(ctx, phase.Name); err != nil {
+		return err
 	}
-	if err == nil {
-		m.report("done", fmt.Sprintf("Phase %s is done, in %s.", phase.Name, time.Since(began).Round(time.Second)))
-	}
-	return err
+	m.report(LevelDone, fmt.Sprintf("Phase %s is done, in %s.", phase.Name, time.Since(began).Round(time.Second)))
+	return nil
 }
+
+// begin records that the phase has started and, before any pod moves, how widely the workloads are spread.
+func (m *Migration) begin(ctx context.Context, phase string) error {
+	r, takesOver := m.run, m.takesOver()
+	err := r.Journal.Update(ctx, func(h *journal.Header) {
+		h.Phases[phase] = journal.Phase{Started: timestamp()}
+		h.Plan, h.Strategy, h.Stopped = r.Plan.Digest, string(r.Plan.Settings.Strategy), ""
+		if takesOver {
+			// Until this phase ends, the cluster is in line with neither plan.
+			h.Plan = ""
+		}
+	})
+	if err != nil || phase != plan.Coexist {
+		return err
+	}
+	view, err := r.Cluster.View(ctx)
+	if err != nil {
+		return err
+	}
+	return spread.Note(ctx, r.Journal, view)
+}
+
+// finish records that the phase is done and, if it moved pods, warns of spreads that got worse.
+func (m *Migration) finish(ctx context.Context, phase string) error {
+	r := m.run
+	err := r.Journal.Update(ctx, func(h *journal.Header) {
+		h.Plan = r.Plan.Digest
+		h.Phases[phase] = journal.Phase{Started: h.Phases[phase].Started, Finished: timestamp()}
+	})
+	if movedPods := strings.HasPrefix(phase, plan.ShiftPrefix) || phase == plan.Drain || phase == plan.Finalize; err != nil || !movedPods {
+		return err
+	}
+	view, err := r.Cluster.View(ctx)
+	if err != nil {
+		return err
+	}
+	for _, text := range spread.Narrowed(r.Journal, view) {
+		m.warnOnce("spread got worse: " + text)
+	}
+	return nil
+}
+
+func timestamp() time.Time { return time.Now().UTC().Truncate(time.Second) }
 
 func (m *Migration) awaitGate(ctx context.Context, kinds []step.Kind, steps []plan.Step) error {
 	return m.run.Await(ctx, "the phase's gate", func(view *cluster.View) ([]run.Obstacle, error) {
@@ -216,19 +246,4 @@ func (m *Migration) awaitGate(ctx context.Context, kinds []step.Kind, steps []pl
 		}
 		return all, nil
 	})
-}
-
-func (m *Migration) warnOfSpread(view *cluster.View) error {
-	for _, text := range spread.Narrowed(m.run.Journal, view) {
-		m.warnOnce("spread got worse: " + text)
-	}
-	return nil
-}
-
-func (m *Migration) withView(ctx context.Context, use func(*cluster.View) error) error {
-	view, err := m.run.Cluster.View(ctx)
-	if err != nil {
-		return err
-	}
-	return use(view)
 }

@@ -27,8 +27,17 @@ import (
 // ErrUsage marks a request that makes no sense in the migration's state, such as skipping a phase.
 var ErrUsage = errors.New("wrong usage")
 
-// awsAttempts rides out about two minutes of throttling or failure.
-const awsAttempts = 12
+type usageError string
+
+func (e usageError) Error() string        { return string(e) }
+func (e usageError) Is(target error) bool { return target == ErrUsage }
+
+const (
+	// awsAttempts rides out about two minutes of throttling or failure.
+	awsAttempts = 12
+	// A batch makes two requests or more for each of its pods, so client-go's 5 a second would set the pace.
+	kubeQPS, kubeBurst = 100, 200
+)
 
 // Clients reach one cluster and its AWS account.
 type Clients struct {
@@ -40,7 +49,7 @@ type Clients struct {
 // NewClients makes the clients for a connection.
 func NewClients(connection *snapshot.Connection) (Clients, error) {
 	config := rest.CopyConfig(connection.Kube)
-	config.QPS, config.Burst, config.WarningHandler = 100, 200, rest.NoWarnings{}
+	config.QPS, config.Burst, config.WarningHandler = kubeQPS, kubeBurst, rest.NoWarnings{}
 	clients := Clients{AWS: connection.AWS.Copy()}
 	clients.AWS.Retryer = func() aws.Retryer {
 		return retry.NewStandard(func(o *retry.StandardOptions) { o.MaxAttempts, o.RateLimiter = awsAttempts, ratelimit.None })
@@ -53,10 +62,23 @@ func NewClients(connection *snapshot.Connection) (Clients, error) {
 	return clients, err
 }
 
+// Level says what kind of news an Event is.
+type Level string
+
+// The levels. Later releases may add more.
+const (
+	LevelDoing   = Level(run.Doing)
+	LevelWaiting = Level(run.Waiting)
+	LevelWarning = Level(run.Warning)
+	// LevelRequest asks the operator to commit a change, which the run then waits to see.
+	LevelRequest = Level(run.Request)
+	// LevelDone is the outcome of a phase or of a rollback.
+	LevelDone Level = "done"
+)
+
 // Event is news of a run.
 type Event struct {
-	// Level is doing, waiting, warning, request (a change to commit) or done.
-	Level string
+	Level Level
 	// Phase is the phase being applied, or "rollback".
 	Phase   string
 	Message string
@@ -86,12 +108,13 @@ type Options struct {
 	GitOps bool
 	// Ignore names preflight checks whose failure does not stop a phase.
 	Ignore []string
+	// Report is called with each piece of news, on the goroutine that runs the migration.
 	Report func(Event)
 	// Confirm is called before each phase and before a rollback. An error stops the run.
 	Confirm func(Proposal) error
 }
 
-// Migration is a plan joined to its cluster.
+// Migration is a plan joined to its cluster. It is not safe for concurrent use.
 type Migration struct {
 	run      *run.Run
 	clients  Clients
@@ -119,7 +142,7 @@ func Open(ctx context.Context, p *plan.Plan, clients Clients, options Options) (
 		Plan: p, Cluster: c, Groups: groups.New(clients.AWS, p.Cluster.Name),
 		GitOps: options.GitOps, Timeout: cmp.Or(options.Timeout, p.Settings.Pace.Timeout.Duration),
 	}}
-	m.run.Report = func(level run.Level, message string) { m.report(string(level), message) }
+	m.run.Report = func(level run.Level, message string) { m.report(Level(level), message) }
 	m.run.Groups.Fence = c.Fence
 	if m.run.Journal, err = journal.Open(ctx, c); err != nil {
 		c.Close()
@@ -131,7 +154,7 @@ func Open(ctx context.Context, p *plan.Plan, clients Clients, options Options) (
 // Close stops watching the cluster.
 func (m *Migration) Close() { m.run.Cluster.Close() }
 
-func (m *Migration) report(level, message string) {
+func (m *Migration) report(level Level, message string) {
 	if m.options.Report != nil {
 		m.options.Report(Event{Level: level, Phase: m.run.Phase, Message: message})
 	}

@@ -71,7 +71,7 @@ func (m *Migration) Rollback(ctx context.Context, to string) (err error) {
 		return err
 	}
 	if len(proposal.Steps) == 0 {
-		m.report("done", "Nothing to roll back.")
+		m.report(LevelDone, "Nothing to roll back.")
 		return nil
 	}
 	if err := journal.Free(ctx, m.clients.Kube); err != nil {
@@ -120,7 +120,7 @@ func (m *Migration) undo(ctx context.Context, to step.Target) error {
 		err = r.Journal.Update(ctx, func(h *journal.Header) { h.Rollback = nil })
 	}
 	if err == nil {
-		m.report("done", fmt.Sprintf("Rolled back, in %s.", time.Since(began).Round(time.Second)))
+		m.report(LevelDone, fmt.Sprintf("Rolled back, in %s.", time.Since(began).Round(time.Second)))
 	}
 	return err
 }

@@ -60,7 +60,8 @@ func (r *rig) inPod(name string, args ...string) *exec.Cmd {
 	command := exec.Command("unshare", slices.Concat([]string{"--user", "--map-root-user", "--mount", "sh", "-c", script, "sh", sandbox.Binary()}, args)...)
 	server := must(url.Parse(r.Config.Host))
 	command.Dir = r.Dir
-	command.Env = append(r.Env(), "KUBECONFIG=", "HOME="+r.Dir, "HOSTNAME="+name, "KUBERNETES_SERVICE_HOST="+server.Hostname(), "KUBERNETES_SERVICE_PORT="+server.Port())
+	command.Env = append(r.Env(), "KUBECONFIG=", "HOME="+r.Dir, "HOSTNAME="+name,
+		"KUBERNETES_SERVICE_HOST="+server.Hostname(), "KUBERNETES_SERVICE_PORT="+server.Port())
 	return command
 }
 

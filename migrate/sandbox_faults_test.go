@@ -108,7 +108,8 @@ func TestLastingFaultsStopWithTheirCause(t *testing.T) {
 		mend()
 
 		r.during("create nodepools", func(p *os.Process) { _ = p.Signal(os.Interrupt) }, 3, applying("coexist")...).
-			says("interrupted at a safe point", "To resume:    karpenter-migrate apply plan.yaml --phase coexist", "To roll back: karpenter-migrate rollback plan.yaml")
+			says("interrupted at a safe point", "To resume:    karpenter-migrate apply plan.yaml --phase coexist",
+				"To roll back: karpenter-migrate rollback plan.yaml")
 		if status := r.status(); status.Phases[1].State != "started" || status.Operator != "" {
 			t.Errorf("after Ctrl-C coexist should be started and the lock free: %+v", status)
 		}

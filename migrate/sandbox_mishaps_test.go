@@ -27,11 +27,13 @@ func awkward() (*snapshot.Snapshot, error) {
 	c.AddDaemonSet(fixtures.Workload{Name: "agent"})
 	c.AddDeployment(fixtures.Workload{Name: "zonal", Replicas: 6, CPU: "800m", ZoneSpread: corev1.DoNotSchedule})
 	c.AddDeployment(fixtures.Workload{Name: "pinned", Replicas: 2, CPU: "400m", NodeSelector: map[string]string{"eks.amazonaws.com/nodegroup": "web"}})
-	c.AddDeployment(fixtures.Workload{Name: "recreate", Replicas: 3, CPU: "400m"}).Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
+	recreate := c.AddDeployment(fixtures.Workload{Name: "recreate", Replicas: 3, CPU: "400m"})
+	recreate.Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
 	c.AddStatefulSet(fixtures.Workload{Name: "apart", Replicas: 3, CPU: "300m", OnePerNode: true}, "")
 	c.AddStatefulSet(fixtures.Workload{Name: "tolerant", Replicas: 2, NodeSelector: map[string]string{"eks.amazonaws.com/nodegroup": "web"},
 		Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}}, "")
-	c.AddDeployment(fixtures.Workload{Name: "by-host", Replicas: 2, ZoneSpread: corev1.DoNotSchedule}).Spec.Template.Spec.TopologySpreadConstraints[0].TopologyKey = corev1.LabelHostname
+	byHost := c.AddDeployment(fixtures.Workload{Name: "by-host", Replicas: 2, ZoneSpread: corev1.DoNotSchedule})
+	byHost.Spec.Template.Spec.TopologySpreadConstraints[0].TopologyKey = corev1.LabelHostname
 	return c.Snapshot()
 }
 

@@ -35,7 +35,7 @@ func selfManaged() (*snapshot.Snapshot, error) {
 			},
 		},
 	})
-	worker := fixtures.Workload{Name: "etl", Replicas: 4, CPU: "1", NodeSelector: labels, Tolerations: []corev1.Toleration{{Key: "dedicated", Operator: corev1.TolerationOpExists}}}
+	worker := fixtures.Workload{Name: "etl", Replicas: 4, CPU: "1", NodeSelector: labels, Tolerations: tolerating("dedicated")}
 	c.AddStatefulSet(worker, "")
 	return c.Snapshot()
 }

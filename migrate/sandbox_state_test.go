@@ -28,6 +28,10 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+func tolerating(key string) []corev1.Toleration {
+	return []corev1.Toleration{{Key: key, Operator: corev1.TolerationOpExists}}
+}
+
 func (r *rig) nodes() []corev1.Node {
 	return must(r.Client.CoreV1().Nodes().List(r.t.Context(), metav1.ListOptions{})).Items
 }
@@ -67,7 +71,8 @@ func (r *rig) onKarpenter(name string) (count int) {
 // asgs returns the Auto Scaling groups by the name of their node group.
 func (r *rig) asgs() map[string]asgtypes.AutoScalingGroup {
 	groups := map[string]asgtypes.AutoScalingGroup{}
-	for _, asg := range must(autoscaling.NewFromConfig(r.AWS).DescribeAutoScalingGroups(r.t.Context(), &autoscaling.DescribeAutoScalingGroupsInput{})).AutoScalingGroups {
+	described := must(autoscaling.NewFromConfig(r.AWS).DescribeAutoScalingGroups(r.t.Context(), &autoscaling.DescribeAutoScalingGroupsInput{}))
+	for _, asg := range described.AutoScalingGroups {
 		name := aws.ToString(asg.AutoScalingGroupName)
 		for _, tag := range asg.Tags {
 			if aws.ToString(tag.Key) == "eks:nodegroup-name" {
@@ -133,7 +138,8 @@ func (r *rig) assertRestored(before state) {
 	}
 	for _, node := range r.nodes() {
 		marks := fmt.Sprint(node.Annotations, node.Spec.Taints)
-		if node.Spec.Unschedulable || node.Labels[karpv1.NodePoolLabelKey] != "" || strings.Contains(marks, "karpenter") || strings.Contains(marks, "scale-down-disabled") {
+		marked := strings.Contains(marks, "karpenter") || strings.Contains(marks, "scale-down-disabled")
+		if node.Spec.Unschedulable || node.Labels[karpv1.NodePoolLabelKey] != "" || marked {
 			r.t.Errorf("the rollback left node %s (cordoned: %t) with %s", node.Name, node.Spec.Unschedulable, marks)
 		}
 	}
@@ -189,7 +195,8 @@ func (r *rig) assertMigrated() {
 			r.t.Errorf("pod %s is still on node %s", pod.Name, node.Name)
 		}
 	}
-	if left := r.kubectl("get", "nodes,deployments,statefulsets,daemonsets,pods,nodepools", "-A", "-o", "jsonpath={.items[*].spec}"); strings.Contains(left, migrationTaint) {
-		r.t.Errorf("a migration taint or toleration is left: …%s…", left[max(0, strings.Index(left, migrationTaint)-300):strings.Index(left, migrationTaint)+30])
+	specs := r.kubectl("get", "nodes,deployments,statefulsets,daemonsets,pods,nodepools", "-A", "-o", "jsonpath={.items[*].spec}")
+	if at := strings.Index(specs, migrationTaint); at >= 0 {
+		r.t.Errorf("a migration taint or toleration is left: …%s…", specs[max(0, at-300):at+len(migrationTaint)])
 	}
 }

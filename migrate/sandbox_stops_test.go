@@ -91,7 +91,7 @@ func needingConsent() (*snapshot.Snapshot, error) {
 	c.AddGroup(fixtures.Group{Name: "web", Nodes: 2})
 	batch := map[string]string{"role": "batch"}
 	c.AddGroup(fixtures.Group{Name: "batch", Nodes: 1, Max: 4, Labels: batch, Taints: []corev1.Taint{{Key: "batch", Effect: corev1.TaintEffectNoSchedule}}})
-	c.AddDeployment(fixtures.Workload{Name: "crunch", CPU: "1200m", NodeSelector: batch, Tolerations: []corev1.Toleration{{Key: "batch", Operator: corev1.TolerationOpExists}}})
+	c.AddDeployment(fixtures.Workload{Name: "crunch", CPU: "1200m", NodeSelector: batch, Tolerations: tolerating("batch")})
 	c.AddPod(fixtures.Workload{Name: "debug", Group: "web"})
 	c.AddStatefulSet(fixtures.Workload{Name: "queue", Group: "web"}, "1Gi")
 	return c.Snapshot()

@@ -62,7 +62,8 @@ var preflightCases = []struct {
 	{"earlier-phases", plan.Cutover, "is running as it did before cutover", func(c *circumstances, fault bool) {
 		c.last = func(s *simulated) {
 			patch := pick(fault, `{"spec":{"replicas":1}}`, `{"spec":{"minReadySeconds":1}}`)
-			must(s.Connect().Kube.AppsV1().Deployments("kube-system").Patch(s.t.Context(), "cluster-autoscaler", types.MergePatchType, []byte(patch), metav1.PatchOptions{}))
+			deployments := s.Connect().Kube.AppsV1().Deployments("kube-system")
+			must(deployments.Patch(s.t.Context(), "cluster-autoscaler", types.MergePatchType, []byte(patch), metav1.PatchOptions{}))
 		}
 	}},
 	{"karpenter", plan.Protect, "Karpenter is 1.13.9, and the plan is written for 1.14", func(c *circumstances, fault bool) {
@@ -103,12 +104,12 @@ var preflightCases = []struct {
 	}},
 	{"consent", plan.Cutover, "pod default/debug", func(c *circumstances, fault bool) {
 		c.cluster.AddPod(fixtures.Workload{
-			Name: "debug", Group: pick(fault, "own", "system"), Tolerations: []corev1.Toleration{{Key: "CriticalAddonsOnly", Operator: corev1.TolerationOpExists}},
+			Name: "debug", Group: pick(fault, "own", "system"), Tolerations: tolerating("CriticalAddonsOnly"),
 		})
 	}},
 	{"own-pod", "", "which the migration or its rollback may drain", func(c *circumstances, fault bool) {
 		c.options.Pod = c.cluster.AddPod(fixtures.Workload{
-			Name: "operator", Group: pick(fault, "own", "system"), Tolerations: []corev1.Toleration{{Key: "CriticalAddonsOnly", Operator: corev1.TolerationOpExists}},
+			Name: "operator", Group: pick(fault, "own", "system"), Tolerations: tolerating("CriticalAddonsOnly"),
 		}).Name
 	}},
 }

@@ -23,6 +23,12 @@ var (
 	errInterrupted = errors.New("interrupted at a safe point")
 )
 
+// The levels that only the JSON log has.
+const (
+	levelChange migrate.Level = "change"
+	levelError  migrate.Level = "error"
+)
+
 // console is the operator's side of apply and rollback: progress, proposals and prompts.
 type console struct {
 	c       *cli.Context
@@ -52,14 +58,14 @@ func (o *console) report(event migrate.Event) {
 	switch {
 	case o.json:
 		_ = json.NewEncoder(o.c.App.ErrWriter).Encode(struct {
-			Time    time.Time `json:"time"`
-			Level   string    `json:"level"`
-			Phase   string    `json:"phase,omitempty"`
-			Message string    `json:"message"`
+			Time    time.Time     `json:"time"`
+			Level   migrate.Level `json:"level"`
+			Phase   string        `json:"phase,omitempty"`
+			Message string        `json:"message"`
 		}{time.Now().UTC().Truncate(time.Millisecond), event.Level, event.Phase, event.Message})
-	case event.Level == "done" || event.Level == "request":
+	case event.Level == migrate.LevelDone || event.Level == migrate.LevelRequest:
 		fmt.Fprintln(o.c.App.Writer, printable(event.Message))
-	case event.Level == "warning":
+	case event.Level == migrate.LevelWarning:
 		fmt.Fprintln(o.c.App.ErrWriter, time.Now().Format(time.TimeOnly), "warning:", report.Escape(event.Message))
 	default:
 		fmt.Fprintln(o.c.App.ErrWriter, time.Now().Format(time.TimeOnly), report.Escape(event.Message))
@@ -69,7 +75,7 @@ func (o *console) report(event migrate.Event) {
 func (o *console) confirm(proposal migrate.Proposal) error {
 	if o.json && o.c.Bool("yes") {
 		for _, change := range proposal.Changes {
-			o.report(migrate.Event{Level: "change", Phase: proposal.Phase, Message: change.Verb + " " + change.Subject})
+			o.report(migrate.Event{Level: levelChange, Phase: proposal.Phase, Message: change.Verb + " " + change.Subject})
 		}
 		return nil
 	}
@@ -120,26 +126,34 @@ func (o *console) finish(m *migrate.Migration, err error) error {
 	refused := errors.As(err, new(*migrate.Refusal))
 	switch {
 	case err == nil && len(next) == 0:
-		o.report(migrate.Event{Level: "done", Message: "The migration is complete."})
+		o.report(migrate.Event{Level: migrate.LevelDone, Message: "The migration is complete."})
 	case err == nil && o.c.Command.Name == "apply":
-		o.report(migrate.Event{Level: "done", Message: "Next: " + commandLine(o.c, next)})
+		o.report(migrate.Event{Level: migrate.LevelDone, Message: "Next: " + commandLine(o.c, next)})
 	case err == nil, refused, errors.Is(err, errDeclined), errors.Is(err, migrate.ErrUsage):
 	default:
-		if o.c.Err() != nil {
-			err = errInterrupted
+		return o.withWayOut(m, err)
+	}
+	return err
+}
+
+// withWayOut adds the commands that resume or undo a run to the error that stopped it.
+func (o *console) withWayOut(m *migrate.Migration, err error) error {
+	if o.c.Err() != nil {
+		err = errInterrupted
+	}
+	resume, applying := m.NextCommand(), o.c.Command.Name == "apply"
+	if !applying {
+		// It may have stopped before the journal knew of it.
+		resume = []string{"rollback"}
+		if o.c.IsSet("to") {
+			resume = append(resume, "--to", o.c.String("to"))
 		}
-		if o.c.Command.Name == "rollback" {
-			next = []string{"rollback"}
-			if o.c.IsSet("to") {
-				next = append(next, "--to", o.c.String("to"))
-			}
-		}
-		if len(next) > 0 {
-			err = fmt.Errorf("%w\nTo resume:    %s", err, commandLine(o.c, next))
-		}
-		if m.CanRollBack() && o.c.Command.Name == "apply" {
-			err = fmt.Errorf("%w\nTo roll back: %s", err, commandLine(o.c, []string{"rollback"}))
-		}
+	}
+	if len(resume) > 0 {
+		err = fmt.Errorf("%w\nTo resume:    %s", err, commandLine(o.c, resume))
+	}
+	if applying && m.CanRollBack() {
+		err = fmt.Errorf("%w\nTo roll back: %s", err, commandLine(o.c, []string{"rollback"}))
 	}
 	return err
 }
@@ -149,6 +163,6 @@ func (o *console) logged(err error) error {
 	if err == nil || !o.json {
 		return err
 	}
-	o.report(migrate.Event{Level: "error", Message: err.Error()})
+	o.report(migrate.Event{Level: levelError, Message: err.Error()})
 	return exitError{errors.New(""), exitCode(err)}
 }

@@ -3,8 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"strings"
-	"unicode"
 
 	"github.com/urfave/cli/v2"
 
@@ -59,14 +57,4 @@ func exitCode(err error) int {
 		return exitBadInput
 	}
 	return exitFailed
-}
-
-// printable keeps text quoted from the input from steering the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
 }

@@ -18,13 +18,11 @@ func liveFlags() []cli.Flag {
 	}
 }
 
-// connect loads the AWS and kube configuration that liveFlags choose.
-func connect(c *cli.Context) (*snapshot.Connection, error) { return connectIn(c, "") }
-
-// connectIn is connect for a known region, which only --region overrides.
-func connectIn(c *cli.Context, region string) (*snapshot.Connection, error) {
+// connect loads the AWS and kube configuration that liveFlags choose. Only --region overrides a region that is given.
+func connect(c *cli.Context, region string) (*snapshot.Connection, error) {
 	connection, err := snapshot.Connect(c.Context, snapshot.ConnectOptions{
-		Kubeconfig: c.String("kubeconfig"), Context: c.String("context"), Region: cmp.Or(c.String("region"), region), Profile: c.String("profile"),
+		Kubeconfig: c.String("kubeconfig"), Context: c.String("context"),
+		Region: cmp.Or(c.String("region"), region), Profile: c.String("profile"),
 	})
 	return connection, badInput(err)
 }

@@ -28,12 +28,15 @@ func writeFlags() []cli.Flag {
 }
 
 func ignoreFlag() cli.Flag {
-	return &cli.StringSliceFlag{Name: "ignore", Usage: "go on although the preflight check `NAME` fails: " + strings.Join(migrate.IgnorableChecks(), ", ")}
+	return &cli.StringSliceFlag{
+		Name: "ignore", Usage: "go on although the preflight check `NAME` fails: " + strings.Join(migrate.IgnorableChecks(), ", "),
+	}
 }
 
 // withMigration joins the plan to the cluster that the flags lead to.
 func withMigration(c *cli.Context, p *plan.Plan, options migrate.Options, use func(*migrate.Migration) error) error {
-	options.Operator, options.Timeout, options.GitOps, options.Ignore = operator(), c.Duration("timeout"), c.Bool("gitops"), c.StringSlice("ignore")
+	options.Operator, options.Timeout = operator(), c.Duration("timeout")
+	options.GitOps, options.Ignore = c.Bool("gitops"), c.StringSlice("ignore")
 	if os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
 		options.Pod = os.Getenv("HOSTNAME")
 	}
@@ -47,7 +50,7 @@ func withMigration(c *cli.Context, p *plan.Plan, options migrate.Options, use fu
 	}
 	// client-go logs what the engine retries or reports itself.
 	klog.SetLogger(logr.Discard())
-	connection, err := connectIn(c, p.Cluster.Region)
+	connection, err := connect(c, p.Cluster.Region)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
+	"unicode"
 
 	"github.com/urfave/cli/v2"
 )
@@ -38,4 +40,14 @@ func checkOutput(c *cli.Context, inputs []string) error {
 
 func warn(c *cli.Context, format string, args ...any) {
 	fmt.Fprintln(c.App.ErrWriter, "Warning: "+printable(fmt.Sprintf(format, args...)))
+}
+
+// printable keeps text quoted from the input from steering the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
 }

@@ -52,7 +52,7 @@ func scanCluster(c *cli.Context) (*snapshot.Snapshot, error) {
 	if name == "" {
 		return nil, usagef("name the cluster, as in `%s --cluster prod`", c.Command.HelpName)
 	}
-	connection, err := connect(c)
+	connection, err := connect(c, "")
 	if err != nil {
 		return nil, err
 	}

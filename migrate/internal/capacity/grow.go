@@ -32,7 +32,7 @@ func (c *Reserver) GrowGroups(ctx context.Context, view *cluster.View) error {
 	waiting := map[string][]*corev1.Pod{}
 	for _, held := range c.held {
 		pod := view.Placeholders[held.pod.Name]
-		if _, toGroups := held.pod.Annotations[leavingAnnotation]; !toGroups || pod == nil || !unschedulable(pod) {
+		if _, toGroups := held.pod.Annotations[leavingAnnotation]; !toGroups || pod == nil || !cluster.IsUnschedulable(pod) {
 			continue
 		}
 		name, err := c.groupFor(ctx, pod, members)
@@ -55,12 +55,6 @@ func (c *Reserver) GrowGroups(ctx context.Context, view *cluster.View) error {
 	return nil
 }
 
-func unschedulable(pod *corev1.Pod) bool {
-	return pod.Spec.NodeName == "" && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse
-	})
-}
-
 // groupFor picks a group that can still grow and whose nodes would take the pod:
 // for choice the one that its pool was made from.
 func (c *Reserver) groupFor(ctx context.Context, pod *corev1.Pod, members map[string][]*corev1.Node) (string, error) {
@@ -72,7 +66,8 @@ func (c *Reserver) groupFor(ctx context.Context, pod *corev1.Pod, members map[st
 			continue
 		}
 		// An empty group has no node to judge by, so only the pod's own is tried.
-		if len(nodes) == 0 && !origin || len(nodes) > 0 && !slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return suitsInSomeZone(node, pod) }) {
+		suits := len(nodes) == 0 && origin || slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return suitsInSomeZone(node, pod) })
+		if !suits {
 			continue
 		}
 		state, err := c.run.State(ctx, group)

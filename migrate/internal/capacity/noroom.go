@@ -17,6 +17,9 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
+// warningsLast is how long before a wait began a warning may still explain it.
+const warningsLast = 5 * time.Minute
+
 // noRoom is the obstacle of a placeholder that is not on a ready node.
 func (c *Reserver) noRoom(placeholder *corev1.Pod, purpose string) run.Obstacle {
 	if workload.AvoidsKarpenter(&placeholder.Spec) {
@@ -63,12 +66,14 @@ func (c *Reserver) whyNoLaunch(ctx context.Context, placeholder *corev1.Pod) str
 		}
 	}
 	var reasons []string
-	if event := c.lastWarning(ctx, metav1.NamespaceDefault, func(e *corev1.Event) bool { return e.InvolvedObject.Kind == "NodeClaim" }); event != nil {
+	aboutClaim := func(e *corev1.Event) bool { return e.InvolvedObject.Kind == "NodeClaim" }
+	aboutPlaceholder := func(e *corev1.Event) bool {
+		return e.InvolvedObject.Name == placeholder.Name && strings.Contains(e.Source.Component, "karpenter")
+	}
+	if event := c.lastWarning(ctx, metav1.NamespaceDefault, aboutClaim); event != nil {
 		reasons = append(reasons, fmt.Sprintf("Karpenter's last failed launch: %s: %s", event.Reason, clip(event.Message)))
 	}
-	if event := c.lastWarning(ctx, cluster.Namespace, func(e *corev1.Event) bool {
-		return e.InvolvedObject.Name == placeholder.Name && strings.Contains(e.Source.Component, "karpenter")
-	}); event != nil {
+	if event := c.lastWarning(ctx, plan.Namespace, aboutPlaceholder); event != nil {
 		reasons = append(reasons, "Karpenter says: "+clip(event.Message))
 	}
 	claims, _ := cluster.List[karpv1.NodeClaim](ctx, c.run.Cluster, cluster.NodeClaims) // Without them the message only says less.
@@ -89,7 +94,7 @@ func (c *Reserver) lastWarning(ctx context.Context, namespace string, about func
 		return nil
 	}
 	var last *corev1.Event
-	since := time.Now().Add(-c.run.Timeout - 5*time.Minute)
+	since := time.Now().Add(-c.run.Timeout - warningsLast)
 	for i := range events.Items {
 		if event := &events.Items[i]; about(event) && event.LastTimestamp.After(since) {
 			last, since = event, event.LastTimestamp.Time

@@ -48,7 +48,10 @@ func (c *Reserver) placeholderFor(ctx context.Context, view *cluster.View, need 
 	}
 	mirrorNeighbours(pod, source, need.Workload)
 
-	like := map[string]string{corev1.LabelOSStable: node.Labels[corev1.LabelOSStable], corev1.LabelArchStable: node.Labels[corev1.LabelArchStable]}
+	like := map[string]string{}
+	for _, key := range []string{corev1.LabelOSStable, corev1.LabelArchStable} {
+		like[key] = node.Labels[key]
+	}
 	toGroups := workload.AvoidsKarpenter(&replacement.Spec) || c.run.Backward && !workload.Pin.In(replacement)
 	// Karpenter launches in any zone it is asked to. A group cannot be asked, so only insist where it matters.
 	if !toGroups || boundToZone(source) {
@@ -98,9 +101,10 @@ func (c *Reserver) poolsFor(ctx context.Context, view *cluster.View, pod *corev1
 		}
 	}
 	// A group of on-demand and spot instances has a pool for each; keep the node's kind.
-	if same := slices.IndexFunc(c.pools, func(pool *karpv1.NodePool) bool {
+	same := slices.IndexFunc(c.pools, func(pool *karpv1.NodePool) bool {
 		return slices.Contains(names, pool.Name) && requirementsOfPool(pool).Get(karpv1.CapacityTypeLabelKey).Has(capacityTypeOf(node))
-	}); len(names) > 1 && same >= 0 {
+	})
+	if len(names) > 1 && same >= 0 {
 		return []string{c.pools[same].Name}, nil
 	}
 	return names, nil
@@ -170,7 +174,7 @@ func tolerationsOf(spec *corev1.PodSpec, node *corev1.Node) []corev1.Toleration 
 }
 
 func boundToZone(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil }) ||
+	return cluster.HasVolumeClaim(pod) ||
 		slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
 			return c.TopologyKey == corev1.LabelTopologyZone && c.WhenUnsatisfiable == corev1.DoNotSchedule
 		})

@@ -47,9 +47,8 @@ func (c *Reserver) Probe(ctx context.Context, view *cluster.View, original strin
 		})
 	}
 	for _, set := range view.DaemonSets {
-		spec := &set.Spec.Template.Spec
 		brokenEverywhere := set.Status.DesiredNumberScheduled > 1 && set.Status.NumberReady == 0
-		if brokenEverywhere || !cluster.Selects(spec, node) || !cluster.Tolerates(spec, node.Spec.Taints...) {
+		if brokenEverywhere || !cluster.Suits(&set.Spec.Template.Spec, node) {
 			continue
 		}
 		w := view.Workloads.Get(workload.Ref{Kind: workload.DaemonSet, Namespace: set.Namespace, Name: set.Name})

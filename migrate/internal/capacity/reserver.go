@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -77,17 +78,8 @@ func (c *Reserver) Reserve(ctx context.Context, view *cluster.View, needs ...Nee
 // hold keeps one placeholder alive under the key, and reports whether it is on a usable node.
 func (c *Reserver) hold(ctx context.Context, view *cluster.View, key string, build func() (*corev1.Pod, error)) (*corev1.Pod, bool, error) {
 	if held, found := c.held[key]; found {
-		pod := view.Placeholders[held.pod.Name]
-		switch {
-		case pod == nil && time.Since(held.created) < showsWithin:
-			return held.pod, false, nil
-		case pod == nil:
-		case held.pod.Spec.NodeName != "", pod.Spec.NodeName == "":
-			return pod, false, nil
-		case usable(view.Node(pod.Spec.NodeName), pod):
-			return pod, cluster.IsReady(view.Node(pod.Spec.NodeName)), nil
-		case view.Node(pod.Spec.NodeName) == nil && time.Since(held.created) < showsWithin:
-			return pod, false, nil
+		if pod, placed := held.look(view); pod != nil {
+			return pod, placed, nil
 		}
 		if err := c.drop(ctx, key); err != nil {
 			return nil, false, err
@@ -100,19 +92,34 @@ func (c *Reserver) hold(ctx context.Context, view *cluster.View, key string, bui
 	// A new name each time, so that a view can never confuse it with one just deleted.
 	pod.Name = "placeholder-" + rand.String(12)
 	err = c.run.Cluster.Write(ctx, func(ctx context.Context) error {
-		_, err := c.run.Cluster.Kube.CoreV1().Pods(cluster.Namespace).Create(ctx, pod, metav1.CreateOptions{})
+		_, err := c.run.Cluster.Kube.CoreV1().Pods(plan.Namespace).Create(ctx, pod, metav1.CreateOptions{})
 		return cluster.Made(err)
 	})
 	if err != nil {
-		return nil, false, fmt.Errorf("creating a placeholder pod in the namespace %s: %w", cluster.Namespace, err)
+		return nil, false, fmt.Errorf("creating a placeholder pod in the namespace %s: %w", plan.Namespace, err)
 	}
 	c.held[key], c.used = reservation{pod, time.Now()}, true
 	return pod, false, nil
 }
 
+// look returns the placeholder, and whether it holds room on a ready node. It is nil if it has to be made again.
+func (r reservation) look(view *cluster.View) (pod *corev1.Pod, placed bool) {
+	pod, young := view.Placeholders[r.pod.Name], time.Since(r.created) < showsWithin
+	if pod == nil {
+		return lo.Ternary(young, r.pod, nil), false
+	}
+	isFence, node := r.pod.Spec.NodeName != "", view.Node(pod.Spec.NodeName)
+	switch {
+	case isFence, pod.Spec.NodeName == "", node == nil && young:
+		return pod, false
+	case usable(node, pod):
+		return pod, cluster.IsReady(node)
+	}
+	return nil, false
+}
+
 func usable(node *corev1.Node, pod *corev1.Pod) bool {
-	return node != nil && !node.Spec.Unschedulable && node.DeletionTimestamp == nil && !cluster.HasTaint(node, karpv1.DisruptedTaintKey) &&
-		pod.DeletionTimestamp == nil && !workload.IsFinished(pod)
+	return node != nil && !cluster.IsLeaving(node) && pod.DeletionTimestamp == nil && !workload.IsFinished(pod)
 }
 
 // Release frees the room of the needs, for their replacements to take.
@@ -140,11 +147,8 @@ func (c *Reserver) drop(ctx context.Context, key string) error {
 	if !found {
 		return nil
 	}
-	err := c.run.Cluster.Write(ctx, func(ctx context.Context) error {
-		return cluster.Gone(c.run.Cluster.Kube.CoreV1().Pods(cluster.Namespace).Delete(ctx, held.pod.Name, atOnce()))
-	})
-	if err != nil {
-		return fmt.Errorf("deleting the placeholder pod %s: %w", held.pod.Name, err)
+	if err := deletePlaceholder(ctx, c.run.Cluster, held.pod.Name); err != nil {
+		return err
 	}
 	delete(c.held, key)
 	return nil
@@ -152,28 +156,35 @@ func (c *Reserver) drop(ctx context.Context, key string) error {
 
 // Clear removes the placeholders that a run left when it stopped.
 func Clear(ctx context.Context, c *cluster.Cluster) error {
-	api := c.Kube.CoreV1().Pods(cluster.Namespace)
 	left, err := cluster.Fetch(ctx, func(ctx context.Context) (*corev1.PodList, error) {
-		return api.List(ctx, metav1.ListOptions{LabelSelector: cluster.PlaceholderLabel})
+		return c.Kube.CoreV1().Pods(plan.Namespace).List(ctx, metav1.ListOptions{LabelSelector: cluster.PlaceholderLabel})
 	})
 	if err != nil {
 		return fmt.Errorf("listing placeholder pods: %w", err)
 	}
 	for _, pod := range left.Items {
-		if err := c.Write(ctx, func(ctx context.Context) error { return cluster.Gone(api.Delete(ctx, pod.Name, atOnce())) }); err != nil {
-			return fmt.Errorf("deleting the placeholder pod %s: %w", pod.Name, err)
+		if err := deletePlaceholder(ctx, c, pod.Name); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func atOnce() metav1.DeleteOptions { return metav1.DeleteOptions{GracePeriodSeconds: ptr.To[int64](0)} }
+func deletePlaceholder(ctx context.Context, c *cluster.Cluster, name string) error {
+	err := c.Write(ctx, func(ctx context.Context) error {
+		return cluster.Gone(c.Kube.CoreV1().Pods(plan.Namespace).Delete(ctx, name, *metav1.NewDeleteOptions(0)))
+	})
+	if err != nil {
+		return fmt.Errorf("deleting the placeholder pod %s: %w", name, err)
+	}
+	return nil
+}
 
 // idlePod returns a pod that does nothing, and passes the restricted Pod Security Standard.
 func (c *Reserver) idlePod(label string) *corev1.Pod {
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: cluster.Namespace,
+			Namespace: plan.Namespace,
 			Labels:    map[string]string{plan.ManagedByLabel: plan.ManagedBy, cluster.PlaceholderLabel: label},
 		},
 		Spec: corev1.PodSpec{

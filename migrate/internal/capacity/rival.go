@@ -3,7 +3,6 @@ package capacity
 import (
 	"maps"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -19,16 +18,12 @@ func (c *Reserver) Rival(view *cluster.View, need Need) (run.Obstacle, bool) {
 		return run.Obstacle{}, false
 	}
 	for _, key := range slices.Sorted(maps.Keys(c.held)) {
-		held := c.held[key]
-		pod := view.Placeholders[held.pod.Name]
-		if pod == nil && time.Since(held.created) < showsWithin {
-			pod = held.pod
-		}
+		pod, _ := c.held[key].look(view)
 		// One that has to be near another pod may be waiting for this very move.
 		if pod == nil || pod.Spec.NodeName != "" || followsAnother(pod) {
 			continue
 		}
-		if cluster.Selects(&pod.Spec, node) && cluster.Tolerates(&pod.Spec, node.Spec.Taints...) {
+		if cluster.Suits(&pod.Spec, node) {
 			return c.noRoom(pod, "pod "+pod.Annotations[standsForAnnotation]), true
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
 )
 
@@ -16,7 +17,7 @@ func TestRoomIsNotReleasedToAnotherPlaceholder(t *testing.T) {
 	placeholder := func(name, node, zone string) *corev1.Pod {
 		return &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{
-				Namespace: cluster.Namespace, Name: name,
+				Namespace: plan.Namespace, Name: name,
 				Labels: map[string]string{cluster.PlaceholderLabel: name}, Annotations: map[string]string{standsForAnnotation: "shop/" + name},
 			},
 			Spec: corev1.PodSpec{NodeName: node, NodeSelector: map[string]string{corev1.LabelTopologyZone: zone}},
@@ -43,7 +44,9 @@ func TestRoomIsNotReleasedToAnotherPlaceholder(t *testing.T) {
 			}
 			own, other := placeholder("own", node.Name, "a"), placeholder("other", c.node, c.zone)
 			if c.follows {
-				other.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: make([]corev1.PodAffinityTerm, 1)}}
+				other.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{
+					RequiredDuringSchedulingIgnoredDuringExecution: make([]corev1.PodAffinityTerm, 1),
+				}}
 			}
 			objects := &snapshot.Kubernetes{Nodes: []*corev1.Node{node}, Pods: []*corev1.Pod{own}}
 			if !c.unseen {

@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -16,9 +17,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 )
-
-// Namespace holds the journal, the lock and the placeholder pods.
-const Namespace = "karpenter-migrate"
 
 const (
 	syncTimeout    = 10 * time.Minute
@@ -49,7 +47,7 @@ type write struct {
 // Watch lists the cluster's objects and follows them until Close.
 func Watch(ctx context.Context, kube kubernetes.Interface, dyn dynamic.Interface) (*Cluster, error) {
 	c := &Cluster{Kube: kube, Dynamic: dyn, watches: newWatches(kube)}
-	c.Fence = func(context.Context) error { return fmt.Errorf("a write was attempted without the lock") }
+	c.Fence = func(context.Context) error { return errors.New("a write was attempted without the lock") }
 
 	// Cleaning up after Ctrl-C still needs a current view.
 	watching, cancel := context.WithCancel(context.WithoutCancel(ctx))

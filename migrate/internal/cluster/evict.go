@@ -26,7 +26,7 @@ func (c *Cluster) Evict(ctx context.Context, pod *corev1.Pod) error {
 			ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 			DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
 		})
-		if Passing(answer) || apierrors.IsNotFound(answer) {
+		if mayPass(answer) || apierrors.IsNotFound(answer) {
 			return nil
 		}
 		return answer

@@ -20,8 +20,26 @@ func Tolerates(spec *corev1.PodSpec, taints ...corev1.Taint) bool {
 
 // Selects reports whether the pod's selector and required node affinity match the node.
 func Selects(spec *corev1.PodSpec, node *corev1.Node) bool {
-	matched, err := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: corev1.PodSpec{NodeSelector: spec.NodeSelector, Affinity: spec.Affinity}}).Match(node)
+	pod := &corev1.Pod{Spec: corev1.PodSpec{NodeSelector: spec.NodeSelector, Affinity: spec.Affinity}}
+	matched, err := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node)
 	return err == nil && matched
+}
+
+// Suits reports whether the node's labels and taints let the pod run there.
+func Suits(spec *corev1.PodSpec, node *corev1.Node) bool {
+	return Selects(spec, node) && Tolerates(spec, node.Spec.Taints...)
+}
+
+// HasVolumeClaim reports whether the pod mounts a PersistentVolumeClaim, which may tie it to a zone.
+func HasVolumeClaim(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil })
+}
+
+// IsUnschedulable reports whether the scheduler has tried the pod and found no node for it.
+func IsUnschedulable(pod *corev1.Pod) bool {
+	return pod.Spec.NodeName == "" && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse
+	})
 }
 
 // Trouble says in a few words why a pod is not ready.

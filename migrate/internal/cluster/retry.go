@@ -15,6 +15,8 @@ import (
 
 const (
 	retryFor       = 2 * time.Minute
+	firstPause     = 50 * time.Millisecond
+	longestPause   = 5 * time.Second
 	requestTimeout = 30 * time.Second
 	// An API server that is starting denies everyone until it has read the RBAC rules.
 	// So a denial is doubted for a moment, and after an outage for longer.
@@ -38,7 +40,7 @@ func Sleep(ctx context.Context, duration time.Duration) error {
 // A request that has been sent is not cancelled, so Ctrl-C leaves no doubt about it.
 func Retry(ctx context.Context, request func(context.Context) error) error {
 	deadline, doubtUntil := time.Now().Add(retryFor), time.Now().Add(doubtDenialFor)
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
@@ -49,7 +51,7 @@ func Retry(ctx context.Context, request func(context.Context) error) error {
 		case apierrors.IsUnauthorized(err):
 			return fmt.Errorf("the API server no longer accepts your credentials; renew them: %w", err)
 		case deniedByRBAC(err) && time.Now().Before(doubtUntil):
-		case !Passing(err):
+		case !mayPass(err):
 			return err
 		case time.Now().After(deadline):
 			return fmt.Errorf("still failing after %s: %w", retryFor, err)
@@ -66,8 +68,8 @@ func deniedByRBAC(err error) bool {
 	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "is forbidden: User ")
 }
 
-// Passing reports whether the failure is of a kind that goes away by itself.
-func Passing(err error) bool {
+// mayPass reports whether the failure is of a kind that goes away by itself.
+func mayPass(err error) bool {
 	var status apierrors.APIStatus
 	if errors.As(err, &status) {
 		return status.Status().Code >= 500 || apierrors.IsTooManyRequests(err) || apierrors.IsConflict(err)

@@ -35,7 +35,7 @@ func NewView(objects *snapshot.Kubernetes) *View {
 	}
 	k.Pods = make([]*corev1.Pod, 0, len(objects.Pods))
 	for _, pod := range objects.Pods {
-		if IsPlaceholder(pod) {
+		if isPlaceholder(pod) {
 			v.Placeholders[pod.Name] = pod
 			continue
 		}
@@ -65,9 +65,9 @@ func (v *View) NodesWhere(test func(*corev1.Node) bool) []*corev1.Node {
 // PlaceholderLabel marks the engine's own pods.
 const PlaceholderLabel = "karpenter-migrate/placeholder"
 
-// IsPlaceholder reports whether the pod is one of the engine's own.
-func IsPlaceholder(pod *corev1.Pod) bool {
-	return pod.Namespace == Namespace && pod.Labels[PlaceholderLabel] != ""
+// isPlaceholder reports whether the pod is one of the engine's own.
+func isPlaceholder(pod *corev1.Pod) bool {
+	return pod.Namespace == plan.Namespace && pod.Labels[PlaceholderLabel] != ""
 }
 
 // IsTenant reports whether losing the pod's node would lose something: the pod
@@ -75,7 +75,7 @@ func IsPlaceholder(pod *corev1.Pod) bool {
 func IsTenant(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	ofDaemonSet := owner != nil && owner.Kind == workload.DaemonSet
-	return !ofDaemonSet && !workload.IsFinished(pod) && !workload.IsMirror(pod) && !IsPlaceholder(pod)
+	return !ofDaemonSet && !workload.IsFinished(pod) && !workload.IsMirror(pod) && !isPlaceholder(pod)
 }
 
 // IsOurs reports whether a plan made the object.
@@ -101,9 +101,9 @@ func HasTaint(node *corev1.Node, key string) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })
 }
 
-// IsSchedulable reports whether the node is ready and not on its way out.
-func IsSchedulable(node *corev1.Node) bool {
-	return IsReady(node) && !node.Spec.Unschedulable && node.DeletionTimestamp == nil && !HasTaint(node, karpv1.DisruptedTaintKey)
+// IsLeaving reports whether the node is cordoned, or on its way out.
+func IsLeaving(node *corev1.Node) bool {
+	return node.Spec.Unschedulable || node.DeletionTimestamp != nil || HasTaint(node, karpv1.DisruptedTaintKey)
 }
 
 // PodName names a pod as namespace/name.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -18,9 +17,6 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/config"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
-
-// viewLag is how long a view gets to catch up with a pod that the API server has.
-const viewLag = time.Second
 
 // unmovedWeight makes an eviction count as progress even though its workload then lacks a pod.
 const unmovedWeight = 3

@@ -18,8 +18,9 @@ func Holdups(r *run.Run, view *cluster.View, nodes ...*corev1.Node) []run.Obstac
 	var obstacles []run.Obstacle
 	for _, node := range nodes {
 		subject := "Node/" + node.Name
+		mayDrain := cluster.IsHeld(node) || config.Allows(r.Plan.Settings.Consent, config.DrainDisabledNode, subject)
 		for _, annotation := range []string{workload.ScaleDownDisabled, karpv1.DoNotDisruptAnnotationKey} {
-			if node.Annotations[annotation] == "true" && !cluster.IsHeld(node) && !config.Allows(r.Plan.Settings.Consent, config.DrainDisabledNode, subject) {
+			if node.Annotations[annotation] == "true" && !mayDrain {
 				obstacles = append(obstacles, run.Obstacle{
 					What: fmt.Sprintf("node %s is annotated %s", node.Name, annotation),
 					Fix:  "remove the annotation, or " + run.ConsentFix(config.DrainDisabledNode, subject),
@@ -49,7 +50,8 @@ func holdup(r *run.Run, w *workload.Workload, pod *corev1.Pod) (run.Obstacle, bo
 		}, true
 	}
 	return run.Obstacle{
-		What: fmt.Sprintf("pod %s on node %s is the only replica of %s, and cannot be replaced before it stops", cluster.PodName(pod), pod.Spec.NodeName, w.Ref),
-		Fix:  "add a replica, or " + consent,
+		What: fmt.Sprintf("pod %s on node %s is the only replica of %s, and cannot be replaced before it stops",
+			cluster.PodName(pod), pod.Spec.NodeName, w.Ref),
+		Fix: "add a replica, or " + consent,
 	}, true
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -18,6 +19,9 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
+
+// viewLag is how long a view gets to catch up with a pod that the API server has.
+const viewLag = time.Second
 
 // Nodes is a set of nodes to empty. It may grow or shrink meanwhile.
 type Nodes struct {
@@ -68,7 +72,8 @@ func Empty(ctx context.Context, r *run.Run, nodes Nodes) error {
 			return err
 		}
 		for _, node := range batches[0] {
-			if emptied[node.Name], err = confirmEmpty(ctx, r.Cluster, node); err == nil && emptied[node.Name] {
+			emptied[node.Name], err = confirmEmpty(ctx, r.Cluster, node)
+			if emptied[node.Name] {
 				err = nodes.Emptied(node)
 			}
 			if err != nil {
@@ -80,11 +85,12 @@ func Empty(ctx context.Context, r *run.Run, nodes Nodes) error {
 
 // inOrder puts first the nodes that an earlier run began, and last those that wait for a Job.
 func inOrder(view *cluster.View, nodes []*corev1.Node) []*corev1.Node {
+	waitedFor := func(pod *corev1.Pod) bool { return view.Workloads.Of(pod).DrainMove() == workload.Wait }
 	rank := lo.SliceToMap(nodes, func(node *corev1.Node) (string, int) {
 		switch {
 		case node.Annotations[cluster.EvictingMark] != "":
 			return node.Name, 0
-		case slices.ContainsFunc(view.Tenants(node.Name), func(pod *corev1.Pod) bool { return view.Workloads.Of(pod).DrainMove() == workload.Wait }):
+		case slices.ContainsFunc(view.Tenants(node.Name), waitedFor):
 			return node.Name, 2
 		}
 		return node.Name, 1

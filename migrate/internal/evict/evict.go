@@ -56,7 +56,7 @@ func (e *Evictor) Ready(w *workload.Workload) int32 {
 }
 
 // Try evicts the pod if that is safe now, and otherwise says what is in the way.
-// A workload with no PDB must have whole pods ready.
+// whole is how many ready pods the workload has when none is missing; with no PDB it needs them all.
 func (e *Evictor) Try(ctx context.Context, view *cluster.View, need capacity.Need, whole int32) ([]run.Obstacle, error) {
 	pod := need.Pod
 	if need.Workload.DrainMove() != workload.Remove {
@@ -107,8 +107,9 @@ func (e *Evictor) held(w *workload.Workload, pod *corev1.Pod, pdbs []*policyv1.P
 		return e.refusedObstacle(pod), true
 	case len(pdbs) > 1:
 		return run.Obstacle{
-			What: fmt.Sprintf("pod %s matches both PDB %s and PDB %s, so Kubernetes refuses to evict it", cluster.PodName(pod), pdbs[0].Name, pdbs[1].Name),
-			Fix:  "delete one of the PDBs, or narrow its selector",
+			What: fmt.Sprintf("pod %s matches both PDB %s and PDB %s, so Kubernetes refuses to evict it",
+				cluster.PodName(pod), pdbs[0].Name, pdbs[1].Name),
+			Fix: "delete one of the PDBs, or narrow its selector",
 		}, true
 	case !workload.IsReady(pod):
 		// It serves nobody. Whether its PDB minds is for the API server to say.
@@ -121,7 +122,8 @@ func (e *Evictor) held(w *workload.Workload, pod *corev1.Pod, pdbs []*policyv1.P
 		return obstacle, true
 	case replicated && ready < 2 && w.Replicas > 1 && !e.run.Allows(config.Downtime, w.Ref):
 		obstacle := run.Unhealthy(w, ready, w.Replicas)
-		obstacle.Fix, obstacle.Weight = "mend the workload, since this is its last ready pod, or "+run.ConsentFix(config.Downtime, w.Ref.String()), 1
+		obstacle.Fix = "mend the workload, since this is its last ready pod, or " + run.ConsentFix(config.Downtime, w.Ref.String())
+		obstacle.Weight = 1
 		return obstacle, true
 	}
 	return run.Obstacle{}, false

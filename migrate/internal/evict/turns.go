@@ -47,7 +47,10 @@ func (e *Evictor) vacancyFor(need capacity.Need, node *corev1.Node) vacancy {
 func (e *Evictor) outOfTurn(next vacancy) (run.Obstacle, bool) {
 	for _, open := range e.vacancies {
 		if next.node != nil && open.ref != next.ref && (displaces(open, next) || displaces(next, open)) {
-			return run.Obstacle{What: "pod " + cluster.PodName(next.pod) + " waits until the replacement of " + cluster.PodName(open.pod) + " has a node", Until: open.since.Add(turnLasts)}, true
+			return run.Obstacle{
+				What:  "pod " + cluster.PodName(next.pod) + " waits until the replacement of " + cluster.PodName(open.pod) + " has a node",
+				Until: open.since.Add(turnLasts),
+			}, true
 		}
 	}
 	return run.Obstacle{}, false
@@ -62,19 +65,15 @@ func (e *Evictor) forgetFilled(view *cluster.View) {
 
 // displaces reports whether a's replacement could take b's room, while b's might not do with a's.
 func displaces(a, b vacancy) bool {
-	return suits(a.pod, b.node) && (!suits(b.pod, a.node) || isChoosy(b.pod) || needsMore(b.pod, a.pod))
-}
-
-func suits(pod *corev1.Pod, node *corev1.Node) bool {
-	return cluster.Selects(&pod.Spec, node) && cluster.Tolerates(&pod.Spec, node.Spec.Taints...)
+	return cluster.Suits(&a.pod.Spec, b.node) && (!cluster.Suits(&b.pod.Spec, a.node) || isChoosy(b.pod) || needsMore(b.pod, a.pod))
 }
 
 // isChoosy reports whether more than a node's labels and taints decides if the pod can run there.
 func isChoosy(pod *corev1.Pod) bool {
 	affinity := pod.Spec.Affinity
+	hard := func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.DoNotSchedule }
 	return affinity != nil && (affinity.PodAffinity != nil || affinity.PodAntiAffinity != nil) ||
-		slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.DoNotSchedule }) ||
-		slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil })
+		slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, hard) || cluster.HasVolumeClaim(pod)
 }
 
 func needsMore(pod, than *corev1.Pod) bool {

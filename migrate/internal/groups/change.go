@@ -90,7 +90,9 @@ func (a *API) Delete(ctx context.Context, group State) error {
 		})
 	}
 	return a.write(ctx, "autoscaling:DeleteAutoScalingGroup", group, func() error {
-		_, err := a.asg.DeleteAutoScalingGroup(ctx, &autoscaling.DeleteAutoScalingGroupInput{AutoScalingGroupName: &group.ASG, ForceDelete: aws.Bool(true)})
+		_, err := a.asg.DeleteAutoScalingGroup(ctx, &autoscaling.DeleteAutoScalingGroupInput{
+			AutoScalingGroupName: &group.ASG, ForceDelete: aws.Bool(true),
+		})
 		return err
 	})
 }
@@ -100,7 +102,7 @@ func (a *API) write(ctx context.Context, action string, group State, call func()
 		return err
 	}
 	err := call()
-	if Passing(err) {
+	if mayPass(err) {
 		return errors.Join(ErrBusy, Explain(err, action, group.Name))
 	}
 	return Explain(err, action, group.Name)
@@ -111,7 +113,9 @@ func (a *API) fenceRetries(stack *middleware.Stack) error {
 	if strings.HasPrefix(stack.ID(), "Describe") {
 		return nil
 	}
-	fence := func(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
+	fence := func(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (
+		middleware.FinalizeOutput, middleware.Metadata, error,
+	) {
 		if err := a.Fence(ctx); err != nil {
 			return middleware.FinalizeOutput{}, middleware.Metadata{}, err
 		}
@@ -120,8 +124,8 @@ func (a *API) fenceRetries(stack *middleware.Stack) error {
 	return stack.Finalize.Insert(middleware.FinalizeMiddlewareFunc("Fence", fence), "Retry", middleware.After)
 }
 
-// Passing reports whether a failed call may succeed later.
-func Passing(err error) bool {
+// mayPass reports whether a failed call may succeed later.
+func mayPass(err error) bool {
 	switch code(err) {
 	case "ResourceInUseException", "ResourceInUse", "ScalingActivityInProgress", "ResourceContention":
 		return true

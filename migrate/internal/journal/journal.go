@@ -105,7 +105,14 @@ func compareRecords(a, b Record) int {
 // Add stores the records that are new. The first record of a change stands,
 // because only it saw the state before the change.
 func (j *Journal) Add(ctx context.Context, records ...Record) error {
-	return j.Replace(ctx, slices.DeleteFunc(slices.Clone(records), func(r Record) bool { return j.pageOf[r.key()] != nil })...)
+	for _, record := range records {
+		if j.pageOf[record.key()] == nil {
+			p := j.pageWithRoom()
+			p.put(record)
+			j.pageOf[record.key()] = p
+		}
+	}
+	return j.flush(ctx)
 }
 
 // Note adds one record that holds data.
@@ -115,19 +122,6 @@ func (j *Journal) Note(ctx context.Context, kind, subject, phase string, data an
 		return err
 	}
 	return j.Add(ctx, record)
-}
-
-// Replace stores the records, over any of the same change.
-func (j *Journal) Replace(ctx context.Context, records ...Record) error {
-	for _, record := range records {
-		p := j.pageOf[record.key()]
-		if p == nil {
-			p = j.pageWithRoom()
-			j.pageOf[record.key()] = p
-		}
-		p.put(record)
-	}
-	return j.flush(ctx)
 }
 
 // Remove drops the records of changes that have been undone.

@@ -16,6 +16,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/simulation"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
 )
 
 // locked runs the test with the lock of an empty cluster, whose API server refuses a ConfigMap over 1 MiB.
@@ -52,7 +53,7 @@ func TestTenThousandWorkloadsFit(t *testing.T) {
 			lo.Must0(j.Add(t.Context(), shifted(from, from+batch)...))
 		}
 		total := 0
-		for _, page := range lo.Must(c.Kube.CoreV1().ConfigMaps(cluster.Namespace).List(t.Context(), metav1.ListOptions{})).Items {
+		for _, page := range lo.Must(c.Kube.CoreV1().ConfigMaps(plan.Namespace).List(t.Context(), metav1.ListOptions{})).Items {
 			if total += page.Size(); page.Size() >= 1<<20 {
 				t.Errorf("%s has %d bytes", page.Name, page.Size())
 			}
@@ -77,7 +78,7 @@ func TestALostLastPageIsNoticed(t *testing.T) {
 		j := lo.Must(journal.Open(t.Context(), c))
 		lo.Must0(j.Add(t.Context(), shifted(0, 1000)...))
 		last := fmt.Sprint("journal-", j.Pages-1)
-		lo.Must0(c.Kube.CoreV1().ConfigMaps(cluster.Namespace).Delete(t.Context(), last, metav1.DeleteOptions{}))
+		lo.Must0(c.Kube.CoreV1().ConfigMaps(plan.Namespace).Delete(t.Context(), last, metav1.DeleteOptions{}))
 		if _, err := journal.Open(t.Context(), c); err == nil || !strings.Contains(err.Error(), "lacks its ConfigMap karpenter-migrate/"+last) {
 			t.Errorf("without %s it opened with %v", last, err)
 		}
@@ -106,7 +107,7 @@ func TestAJournalThatCannotBeTrustedIsRefused(t *testing.T) {
 	} {
 		locked(t, func(t *testing.T, c *cluster.Cluster) {
 			lo.Must0(lo.Must(journal.Open(t.Context(), c)).Add(t.Context(), shifted(0, 1000)...))
-			pages := c.Kube.CoreV1().ConfigMaps(cluster.Namespace)
+			pages := c.Kube.CoreV1().ConfigMaps(plan.Namespace)
 			page := lo.Must(pages.Get(t.Context(), "journal-0", metav1.GetOptions{}))
 			damage(page)
 			lo.Must(pages.Update(t.Context(), page, metav1.UpdateOptions{}))

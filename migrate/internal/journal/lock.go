@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
 )
 
 const (
@@ -27,6 +28,7 @@ const (
 	renewEvery = 5 * time.Second
 	// outageLimit is how long a write waits for a lock that cannot be renewed.
 	outageLimit = 3 * time.Minute
+	fencePoll   = 200 * time.Millisecond
 )
 
 // Lock keeps a second operator from writing.
@@ -53,7 +55,7 @@ func (e HeldError) Error() string {
 
 func newLease(kube kubernetes.Interface, identity string) *resourcelock.LeaseLock {
 	return &resourcelock.LeaseLock{
-		LeaseMeta: metav1.ObjectMeta{Namespace: cluster.Namespace, Name: lockName},
+		LeaseMeta: metav1.ObjectMeta{Namespace: plan.Namespace, Name: lockName},
 		Client:    kube.CoordinationV1(), LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 	}
 }
@@ -79,7 +81,7 @@ func timeLeft(record *resourcelock.LeaderElectionRecord) time.Duration {
 // Acquire takes the lock and renews it until Release.
 func Acquire(ctx context.Context, kube kubernetes.Interface, operator string) (*Lock, error) {
 	if err := ensureNamespace(ctx, kube); err != nil {
-		return nil, fmt.Errorf("creating the namespace %s: %w", cluster.Namespace, err)
+		return nil, fmt.Errorf("creating the namespace %s: %w", plan.Namespace, err)
 	}
 	l := &Lock{lease: newLease(kube, operator+"/"+rand.String(5))}
 	if err := cluster.Retry(ctx, l.take); err != nil {
@@ -100,9 +102,9 @@ func Acquire(ctx context.Context, kube kubernetes.Interface, operator string) (*
 
 func ensureNamespace(ctx context.Context, kube kubernetes.Interface) error {
 	return cluster.Retry(ctx, func(ctx context.Context) error {
-		_, err := kube.CoreV1().Namespaces().Get(ctx, cluster.Namespace, metav1.GetOptions{})
+		_, err := kube.CoreV1().Namespaces().Get(ctx, plan.Namespace, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
-			_, err = kube.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: ourMeta(cluster.Namespace)}, metav1.CreateOptions{})
+			_, err = kube.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: ourMeta(plan.Namespace)}, metav1.CreateOptions{})
 		}
 		return cluster.Made(err)
 	})
@@ -188,9 +190,10 @@ func (l *Lock) Fence(ctx context.Context) error {
 		case apierrors.IsUnauthorized(failure):
 			return fmt.Errorf("the API server no longer accepts your credentials; renew them: %s", failure.Error())
 		case time.Now().After(deadline):
-			return fmt.Errorf("could not renew the lock for %s; check the connection to the API server: %v", outageLimit, failure) //nolint:errorlint // Wrapped, it would be retried.
+			//nolint:errorlint // Wrapped, it would be retried.
+			return fmt.Errorf("could not renew the lock for %s; check the connection to the API server: %v", outageLimit, failure)
 		}
-		if err := cluster.Sleep(ctx, 200*time.Millisecond); err != nil {
+		if err := cluster.Sleep(ctx, fencePoll); err != nil {
 			return err
 		}
 	}

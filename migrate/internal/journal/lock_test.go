@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
-	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/simulation"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
 )
 
 func TestAHolderWhoseClockIsBehindKeepsTheLockWhileItLives(t *testing.T) {
@@ -24,10 +24,11 @@ func TestAHolderWhoseClockIsBehindKeepsTheLockWhileItLives(t *testing.T) {
 			kube := simulated.Connect().Kube
 			lo.Must(journal.Acquire(t.Context(), kube, "earlier")).Release(t.Context())
 			renew := func() {
-				lo.Must(kube.CoordinationV1().Leases(cluster.Namespace).Update(t.Context(), &coordinationv1.Lease{
+				lo.Must(kube.CoordinationV1().Leases(plan.Namespace).Update(t.Context(), &coordinationv1.Lease{
 					ObjectMeta: metav1.ObjectMeta{Name: "lock"},
 					Spec: coordinationv1.LeaseSpec{
-						HolderIdentity: lo.ToPtr("behind"), LeaseDurationSeconds: lo.ToPtr[int32](30), RenewTime: &metav1.MicroTime{Time: time.Now().Add(-time.Minute)},
+						HolderIdentity: lo.ToPtr("behind"), LeaseDurationSeconds: lo.ToPtr[int32](30),
+						RenewTime: &metav1.MicroTime{Time: time.Now().Add(-time.Minute)},
 					},
 				}, metav1.UpdateOptions{}))
 			}

@@ -18,7 +18,7 @@ import (
 
 const (
 	formatVersion = "karpenter-migrate/v1"
-	// pageBytes leaves room under a ConfigMap's 1 MiB for records that grow.
+	// pageBytes leaves room under a ConfigMap's 1 MiB for the header, and for the record that crosses it.
 	pageBytes = 384 << 10
 	// recordOverhead is the JSON around a record's values.
 	recordOverhead = 48
@@ -65,7 +65,7 @@ func (j *Journal) pageWithRoom() *page {
 // Open reads the cluster's journal. With none there it is empty, and nothing is written.
 func Open(ctx context.Context, c *cluster.Cluster) (*Journal, error) {
 	list, err := cluster.Fetch(ctx, func(ctx context.Context) (*corev1.ConfigMapList, error) {
-		return c.Kube.CoreV1().ConfigMaps(cluster.Namespace).List(ctx, metav1.ListOptions{
+		return c.Kube.CoreV1().ConfigMaps(plan.Namespace).List(ctx, metav1.ListOptions{
 			LabelSelector: plan.ManagedByLabel + "=" + plan.ManagedBy,
 		})
 	})
@@ -77,10 +77,10 @@ func Open(ctx context.Context, c *cluster.Cluster) (*Journal, error) {
 	for i := 0; i < max(len(list.Items), j.Pages); i++ {
 		at := slices.IndexFunc(list.Items, func(item corev1.ConfigMap) bool { return item.Name == pageName(i) })
 		if at < 0 {
-			return nil, fmt.Errorf("the journal lacks its ConfigMap %s/%s; restore it from a backup", cluster.Namespace, pageName(i))
+			return nil, fmt.Errorf("the journal lacks its ConfigMap %s/%s; restore it from a backup", plan.Namespace, pageName(i))
 		}
 		if err := j.load(i, &list.Items[at]); err != nil {
-			return nil, fmt.Errorf("the journal's ConfigMap %s/%s: %w", cluster.Namespace, pageName(i), err)
+			return nil, fmt.Errorf("the journal's ConfigMap %s/%s: %w", plan.Namespace, pageName(i), err)
 		}
 	}
 	return j, nil
@@ -151,7 +151,7 @@ func (j *Journal) flush(ctx context.Context) error {
 }
 
 func (j *Journal) store(ctx context.Context, i int, data map[string]string) error {
-	p, api := j.pages[i], j.cluster.Kube.CoreV1().ConfigMaps(cluster.Namespace)
+	p, api := j.pages[i], j.cluster.Kube.CoreV1().ConfigMaps(plan.Namespace)
 	var stored *corev1.ConfigMap
 	var err error
 	if p.stored == nil {

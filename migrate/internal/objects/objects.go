@@ -6,6 +6,7 @@ package objects
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -24,8 +25,8 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 )
 
-// AppliedAnnotation holds the form that was last applied.
-const AppliedAnnotation = "karpenter-migrate/applied"
+// appliedAnnotation holds the form that was last applied.
+const appliedAnnotation = "karpenter-migrate/applied"
 
 // Resource returns the API resource of the object.
 func Resource(object plan.Object) schema.GroupVersionResource {
@@ -86,13 +87,14 @@ func send(ctx context.Context, c *cluster.Cluster, wanted plan.Object, dryRun []
 		if err != nil {
 			return nil, err
 		}
-		return api(c, wanted).Create(ctx, manifest, metav1.CreateOptions{DryRun: dryRun, FieldManager: plan.ManagedBy, FieldValidation: metav1.FieldValidationStrict})
+		return api(c, wanted).Create(ctx, manifest,
+			metav1.CreateOptions{DryRun: dryRun, FieldManager: plan.ManagedBy, FieldValidation: metav1.FieldValidationStrict})
 	}
 	if err != nil {
 		return nil, err
 	}
 	if live.GetDeletionTimestamp() != nil {
-		return nil, fmt.Errorf("it is being deleted; wait until it is gone")
+		return nil, errors.New("it is being deleted; wait until it is gone")
 	}
 	patch, err := patchFor(live, wanted)
 	if err != nil || patch == nil {
@@ -131,16 +133,16 @@ func remembering(object plan.Object, form []byte) (*unstructured.Unstructured, e
 	if err != nil {
 		return nil, err
 	}
-	return manifest, unstructured.SetNestedField(manifest.Object, string(form), "metadata", "annotations", AppliedAnnotation)
+	return manifest, unstructured.SetNestedField(manifest.Object, string(form), "metadata", "annotations", appliedAnnotation)
 }
 
 // patchFor returns the merge patch from the form last applied to the wanted one, or nil if they are the same.
 func patchFor(live *unstructured.Unstructured, wanted plan.Object) ([]byte, error) {
 	if !cluster.IsOurs(live) {
-		return nil, fmt.Errorf("it exists, and no plan made it; rename or delete it, or plan again so that another name is chosen")
+		return nil, errors.New("it exists, and no plan made it; rename or delete it, or plan again so that another name is chosen")
 	}
 	form, err := json.Marshal(wanted)
-	if err != nil || live.GetAnnotations()[AppliedAnnotation] == string(form) {
+	if err != nil || live.GetAnnotations()[appliedAnnotation] == string(form) {
 		return nil, err
 	}
 	current, err := Typed(live)
@@ -200,7 +202,7 @@ func Typed(live *unstructured.Unstructured) (plan.Object, error) {
 
 func lastApplied(live *unstructured.Unstructured) (plan.Object, bool) {
 	var last plan.Object
-	err := json.Unmarshal([]byte(live.GetAnnotations()[AppliedAnnotation]), &last)
+	err := json.Unmarshal([]byte(live.GetAnnotations()[appliedAnnotation]), &last)
 	kind, _ := last.Meta()
 	return last, err == nil && kind.Kind == live.GetKind()
 }

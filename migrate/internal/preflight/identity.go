@@ -44,7 +44,8 @@ func identity(ctx context.Context, p *plan.Plan, config aws.Config, kube kuberne
 			"wrong account: the plan is for %s, and your AWS credentials are for %s", wanted.Account, account), nil
 	}
 	out, err := eks.NewFromConfig(config).DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &wanted.Name})
-	if _, absent := errors.AsType[*ekstypes.ResourceNotFoundException](err); absent || err == nil && wanted.ARN != "" && aws.ToString(out.Cluster.Arn) != wanted.ARN {
+	_, absent := errors.AsType[*ekstypes.ResourceNotFoundException](err)
+	if absent || err == nil && wanted.ARN != "" && aws.ToString(out.Cluster.Arn) != wanted.ARN {
 		return found(Fail, "check --region, and that this is the plan you meant",
 			"wrong cluster: the plan is for %s in %s, which is not in the region %s of this account", wanted.Name, wanted.Region, config.Region), nil
 	}

@@ -19,7 +19,8 @@ func (c *checker) karpenter(ctx context.Context) ([]Check, error) {
 	needed := c.from(plan.Coexist)
 	deployment, running := plan.FindKarpenter(c.view.Deployments)
 	if deployment == nil {
-		return []Check{found(needed, "install it; `karpenter-migrate manifests PLAN --dir DIR` writes the Helm values and the IAM policy", "Karpenter is not installed")}, nil
+		return []Check{found(needed, "install it; `karpenter-migrate manifests PLAN --dir DIR` writes the Helm values and the IAM policy",
+			"Karpenter is not installed")}, nil
 	}
 	w := c.view.Workloads.Get(workload.Ref{Kind: workload.Deployment, Namespace: deployment.Namespace, Name: deployment.Name})
 	var faults []Check
@@ -29,7 +30,8 @@ func (c *checker) karpenter(ctx context.Context) ([]Check, error) {
 	case err != nil:
 		faults = append(faults, found(Unknown, "make sure that it is "+c.Plan.Karpenter.Version+" or later", "%s does not show its release", w.Ref))
 	case want != nil && have.LessThan(version.MajorMinor(want.Major(), want.Minor())):
-		faults = append(faults, found(needed, "upgrade Karpenter, or plan again for this release", "Karpenter is %s, and the plan is written for %s", running, c.Plan.Karpenter.Version))
+		faults = append(faults, found(needed, "upgrade Karpenter, or plan again for this release",
+			"Karpenter is %s, and the plan is written for %s", running, c.Plan.Karpenter.Version))
 	}
 	switch ready := w.Ready(); {
 	case ready == 0:
@@ -51,7 +53,7 @@ func (c *checker) homeless(ctx context.Context, w *workload.Workload) ([]Check, 
 		return cluster.PoolOf(node) == "" && (err != nil || group.Role != plan.Migrated)
 	}
 	hasHome := slices.ContainsFunc(c.view.NodesWhere(stays), func(node *corev1.Node) bool {
-		return cluster.Selects(&w.Template.Spec, node) && cluster.Tolerates(&w.Template.Spec, node.Spec.Taints...)
+		return cluster.Suits(&w.Template.Spec, node)
 	})
 	var faults []Check
 	for _, pod := range w.Pods {
@@ -68,12 +70,14 @@ func (c *checker) homeless(ctx context.Context, w *workload.Workload) ([]Check, 
 	return faults, nil
 }
 
+func allowsSpot(r karpv1.NodeSelectorRequirementWithMinValues) bool {
+	return r.Key == karpv1.CapacityTypeLabelKey && slices.Contains(r.Values, karpv1.CapacityTypeSpot)
+}
+
 func (c *checker) interruptionQueue(context.Context) ([]Check, error) {
 	deployment, _ := plan.FindKarpenter(c.view.Deployments)
 	spot := slices.ContainsFunc(c.Plan.ObjectsAfter(plan.Finalize), func(object plan.Object) bool {
-		return object.NodePool != nil && slices.ContainsFunc(object.NodePool.Spec.Template.Spec.Requirements, func(r karpv1.NodeSelectorRequirementWithMinValues) bool {
-			return r.Key == karpv1.CapacityTypeLabelKey && slices.Contains(r.Values, karpv1.CapacityTypeSpot)
-		})
+		return object.NodePool != nil && slices.ContainsFunc(object.NodePool.Spec.Template.Spec.Requirements, allowsSpot)
 	})
 	if !spot || deployment == nil {
 		return nil, nil
@@ -86,7 +90,8 @@ func (c *checker) interruptionQueue(context.Context) ([]Check, error) {
 			return passed("Karpenter has one, for the spot pools"), nil
 		}
 	}
-	return []Check{found(c.from(plan.Coexist), "set the chart's settings.interruptionQueue, or pass --ignore interruption-queue if something else drains them",
+	return []Check{found(c.from(plan.Coexist),
+		"set the chart's settings.interruptionQueue, or pass --ignore interruption-queue if something else drains them",
 		"the plan has spot pools and Karpenter has no interruption queue, so a reclaimed node would go undrained")}, nil
 }
 

@@ -37,7 +37,8 @@ func (c *checker) nodeAccess(ctx context.Context) ([]Check, error) {
 		if err == nil && !entry {
 			mapped, err = c.inAWSAuth(ctx, role)
 		}
-		createEntry := report.Command("aws", "eks", "create-access-entry", "--cluster-name", c.Plan.Cluster.Name, "--principal-arn", role, "--type", "EC2_LINUX")
+		createEntry := report.Command("aws", "eks", "create-access-entry",
+			"--cluster-name", c.Plan.Cluster.Name, "--principal-arn", role, "--type", "EC2_LINUX")
 		switch last := c.lastGroupWith(role); {
 		case err != nil:
 			faults = append(faults, found(doubt, "grant that read", "could not tell whether role %s may join the cluster: %v", path.Base(role), err))
@@ -46,7 +47,8 @@ func (c *checker) nodeAccess(ctx context.Context) ([]Check, error) {
 			faults = append(faults, found(c.from(plan.Coexist), "give it access: "+createEntry,
 				"role %s has no access entry for nodes and is not in aws-auth, so its nodes could not join", path.Base(role)))
 		case last != "":
-			faults = append(faults, found(c.from(plan.Retire), "enable access entries and run: "+createEntry+"; or give the pools a role of their own with groups.NAME.role",
+			faults = append(faults, found(c.from(plan.Retire),
+				"enable access entries and run: "+createEntry+"; or give the pools a role of their own with groups.NAME.role",
 				"deleting group %s in retire would make EKS take role %s out of aws-auth, and cut off Karpenter's nodes", last, path.Base(role)))
 		}
 	}

@@ -40,9 +40,9 @@ var writes = []access{
 	{"karpenter.sh", "nodepools", "", []string{"create", "patch", "delete"}},
 	{"karpenter.sh", "nodeclaims", "", []string{"list", "delete"}},
 	{"karpenter.k8s.aws", "ec2nodeclasses", "", []string{"create", "patch", "delete"}},
-	{"", "pods", cluster.Namespace, []string{"create", "delete"}},
-	{"", "configmaps", cluster.Namespace, []string{"create", "update"}},
-	{"coordination.k8s.io", "leases", cluster.Namespace, []string{"create", "update"}},
+	{"", "pods", plan.Namespace, []string{"create", "delete"}},
+	{"", "configmaps", plan.Namespace, []string{"create", "update"}},
+	{"coordination.k8s.io", "leases", plan.Namespace, []string{"create", "update"}},
 }
 
 func (c *checker) kubernetesPermissions(ctx context.Context) ([]Check, error) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/step"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -36,7 +37,7 @@ func (c *checker) quota(ctx context.Context) ([]Check, error) {
 		for _, quota := range quotas.Items {
 			pods, purpose := 0, ""
 			switch {
-			case quota.Namespace == cluster.Namespace:
+			case quota.Namespace == plan.Namespace:
 				pods, purpose = len(w.Pods), "the placeholders"
 			case quota.Namespace == w.Ref.Namespace && surges:
 				pods, purpose = 1, "a surge pod"

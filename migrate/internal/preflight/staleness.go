@@ -22,7 +22,8 @@ func (c *checker) staleness(context.Context) ([]Check, error) {
 	var faults []Check
 	for _, gap := range c.scan.Gaps {
 		if !gap.Optional {
-			faults = append(faults, found(Fail, "grant "+cmp.Or(gap.Permission, "the read")+", or try again", "could not read %s, so the plan may be stale: %s", gap.What, gap.Reason))
+			faults = append(faults, found(Fail, "grant "+cmp.Or(gap.Permission, "the read")+", or try again",
+				"could not read %s, so the plan may be stale: %s", gap.What, gap.Reason))
 		}
 	}
 	if len(faults) > 0 {
@@ -53,7 +54,8 @@ func (c *checker) groupChanges(planned plan.Group, now *nodegroup.Group) []Check
 		// A drain lowers the minimum, and a plan made during one saw it lowered.
 		ours := setting == "minSize" && drained
 		if was := planned.Assumed[setting]; was != actual[setting] && !ours {
-			faults = append(faults, found(Fail, planAgain, "stale plan: %s of group %s was %s and is now %s", setting, planned.Name, was, cmp.Or(actual[setting], "unset")))
+			faults = append(faults, found(Fail, planAgain, "stale plan: %s of group %s was %s and is now %s",
+				setting, planned.Name, was, cmp.Or(actual[setting], "unset")))
 		}
 	}
 	return faults

@@ -44,7 +44,7 @@ func batchSize(view *cluster.View, changes []Change, podLimit int) int {
 }
 
 func rollBatch(ctx context.Context, r *run.Run, view *cluster.View, batch []Change) error {
-	if err := Record(ctx, r, view, batch...); err != nil {
+	if err := recordUndo(ctx, r, view, batch...); err != nil {
 		return err
 	}
 	room := capacity.NewReserver(r)

@@ -60,37 +60,51 @@ func respread(ctx context.Context, r *run.Run, room *capacity.Reserver, batch []
 // misplaced returns a pod that has to move for the workload's hard spreads to hold, and where to.
 func misplaced(view *cluster.View, w *workload.Workload) (capacity.Need, bool) {
 	for _, spread := range w.Template.Spec.TopologySpreadConstraints {
-		selector, err := metav1.LabelSelectorAsSelector(spread.LabelSelector)
 		// Over hostnames a rollout cannot overfill a domain: some node always has none.
-		if err != nil || spread.WhenUnsatisfiable != corev1.DoNotSchedule || spread.TopologyKey == corev1.LabelHostname {
+		if spread.WhenUnsatisfiable != corev1.DoNotSchedule || spread.TopologyKey == corev1.LabelHostname {
 			continue
 		}
-		counts, own := map[string]int32{}, map[string]*corev1.Pod{}
-		for _, node := range view.Nodes {
-			domain := node.Labels[spread.TopologyKey]
-			if domain == "" || !cluster.Selects(&w.Template.Spec, node) {
-				continue
-			}
-			if cluster.IsSchedulable(node) && cluster.Tolerates(&w.Template.Spec, node.Spec.Taints...) {
-				counts[domain] += 0
-			}
-			for _, pod := range view.PodsOn(node.Name) {
-				if pod.Namespace == w.Ref.Namespace && pod.DeletionTimestamp == nil && !workload.IsFinished(pod) && selector.Matches(labels.Set(pod.Labels)) {
-					counts[domain]++
-					if view.Workloads.Of(pod) == w {
-						own[domain] = pod
-					}
-				}
-			}
+		counts, own := census(view, w, spread)
+		if len(counts) < 2 {
+			continue
 		}
 		domains := slices.Sorted(maps.Keys(counts))
 		slices.SortStableFunc(domains, func(a, b string) int { return int(counts[a] - counts[b]) })
-		if len(domains) < 2 {
-			continue
-		}
 		if least, most := domains[0], domains[len(domains)-1]; counts[most]-counts[least] > spread.MaxSkew && own[most] != nil {
 			return capacity.Need{Pod: own[most], Workload: w, Domain: map[string]string{spread.TopologyKey: least}}, true
 		}
 	}
 	return capacity.Need{}, false
+}
+
+// census counts the rule's pods in each domain that has one or could take one. own holds one of the workload's in each.
+func census(view *cluster.View, w *workload.Workload, rule corev1.TopologySpreadConstraint) (counts map[string]int32, own map[string]*corev1.Pod) {
+	selector, err := metav1.LabelSelectorAsSelector(rule.LabelSelector)
+	if err != nil {
+		return nil, nil
+	}
+	counted := func(pod *corev1.Pod) bool {
+		return pod.Namespace == w.Ref.Namespace && pod.DeletionTimestamp == nil && !workload.IsFinished(pod) &&
+			selector.Matches(labels.Set(pod.Labels))
+	}
+	counts, own = map[string]int32{}, map[string]*corev1.Pod{}
+	for _, node := range view.Nodes {
+		domain := node.Labels[rule.TopologyKey]
+		if domain == "" || !cluster.Selects(&w.Template.Spec, node) {
+			continue
+		}
+		if cluster.IsReady(node) && !cluster.IsLeaving(node) && cluster.Tolerates(&w.Template.Spec, node.Spec.Taints...) {
+			counts[domain] += 0
+		}
+		for _, pod := range view.PodsOn(node.Name) {
+			if !counted(pod) {
+				continue
+			}
+			counts[domain]++
+			if view.Workloads.Of(pod) == w {
+				own[domain] = pod
+			}
+		}
+	}
+	return counts, own
 }

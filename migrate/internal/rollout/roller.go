@@ -40,7 +40,7 @@ func (r *Roller) Advance(ctx context.Context, view *cluster.View, change Change)
 	needs := Needs(w, change)
 	if change.InEffect(w.Template) {
 		r.made[change.id()] = true
-		return Unfinished(w, change), r.room.Release(ctx, needs...)
+		return unfinished(w, change), r.room.Release(ctx, needs...)
 	}
 	if r.made[change.id()] {
 		return nil, run.Reverted(w, "has lost the change that was just made to its pod template")
@@ -51,23 +51,15 @@ func (r *Roller) Advance(ctx context.Context, view *cluster.View, change Change)
 		return obstacles
 	}
 	if !r.asked[change.id()] {
-		if obstacles := r.unsafe(w, change); len(obstacles) > 0 {
-			return toStart(obstacles), nil
-		}
-		obstacles, err := r.room.Reserve(ctx, view, needs...)
+		obstacles, err := r.prepare(ctx, view, w, change, needs)
 		if err != nil {
 			return nil, err
 		}
 		if len(obstacles) > 0 {
 			return toStart(obstacles), nil
 		}
-		for _, need := range needs {
-			if rival, found := r.room.Rival(view, need); found {
-				return toStart([]run.Obstacle{rival}), nil
-			}
-		}
 	}
-	if err := Record(ctx, r.run, view, change); err != nil {
+	if err := recordUndo(ctx, r.run, view, change); err != nil {
 		return nil, err
 	}
 	if r.run.LeavesToOwner(w) {
@@ -86,8 +78,24 @@ func (r *Roller) Advance(ctx context.Context, view *cluster.View, change Change)
 	return toStart(obstacles), err
 }
 
-// Record writes the undo of the changes to the journal.
-func Record(ctx context.Context, r *run.Run, view *cluster.View, changes ...Change) error {
+// prepare reserves room for the rollout, and returns what keeps it from starting.
+func (r *Roller) prepare(ctx context.Context, view *cluster.View, w *workload.Workload, change Change, needs []capacity.Need) ([]run.Obstacle, error) {
+	if obstacles := r.unsafe(w, change); len(obstacles) > 0 {
+		return obstacles, nil
+	}
+	if obstacles, err := r.room.Reserve(ctx, view, needs...); err != nil || len(obstacles) > 0 {
+		return obstacles, err
+	}
+	for _, need := range needs {
+		if rival, found := r.room.Rival(view, need); found {
+			return []run.Obstacle{rival}, nil
+		}
+	}
+	return nil, nil
+}
+
+// recordUndo writes the undo of the changes to the journal.
+func recordUndo(ctx context.Context, r *run.Run, view *cluster.View, changes ...Change) error {
 	var all []journal.Record
 	for _, change := range changes {
 		if w := view.Workloads.Get(change.Ref); w != nil {
@@ -139,8 +147,8 @@ func (r *Roller) unsafe(w *workload.Workload, change Change) []run.Obstacle {
 	return nil
 }
 
-// Unfinished returns what is left of the rollout of a change that is in the template.
-func Unfinished(w *workload.Workload, change Change) []run.Obstacle {
+// unfinished returns what is left of the rollout of a change that is in the template.
+func unfinished(w *workload.Workload, change Change) []run.Obstacle {
 	if !restarts(w) {
 		return nil
 	}

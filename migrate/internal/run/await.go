@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 )
 
@@ -128,8 +129,8 @@ func headline(obstacles []Obstacle) string {
 
 func giveUp(ctx context.Context, what string, waited time.Duration, obstacles []Obstacle) error {
 	// What the operator can mend comes first.
-	slices.SortStableFunc(obstacles, func(a, b Obstacle) int { return min(len(b.Fix), 1) - min(len(a.Fix), 1) })
-	obstacles = slices.CompactFunc(obstacles, func(a, b Obstacle) bool { return a.What == b.What })
+	mendable, rest := lo.FilterReject(obstacles, func(obstacle Obstacle, _ int) bool { return obstacle.Fix != "" })
+	obstacles = slices.CompactFunc(append(mendable, rest...), func(a, b Obstacle) bool { return a.What == b.What })
 	for i := range obstacles[:min(len(obstacles), shownAtMost)] {
 		if obstacles[i].Detail != nil {
 			if detail := obstacles[i].Detail(ctx); detail != "" {

@@ -27,14 +27,14 @@ func (r *Run) Change(ctx context.Context, w *workload.Workload, change func(clus
 	if err != nil {
 		return nil, err
 	}
-	return r.Ask(w, fmt.Sprintf("this strategic merge patch to %s:\n%s", w.Ref, text)), nil
+	return r.ask(w, fmt.Sprintf("this strategic merge patch to %s:\n%s", w.Ref, text)), nil
 }
 
 // LeavesToOwner reports whether changes to the workload go through its owner.
 func (r *Run) LeavesToOwner(w *workload.Workload) bool { return r.GitOps && w.Owner().Tool != "" }
 
-// Ask asks the operator, once, to make a change where the workload's owner takes it from.
-func (r *Run) Ask(w *workload.Workload, change string) []Obstacle {
+// ask asks the operator, once, to make a change where the workload's owner takes it from.
+func (r *Run) ask(w *workload.Workload, change string) []Obstacle {
 	if !r.asked[change] {
 		if r.asked == nil {
 			r.asked = map[string]bool{}

@@ -69,7 +69,8 @@ func (o *Operator) readAWS(input any) (any, error) {
 				iamtypes.PolicyEvaluationDecisionTypeImplicitDeny, iamtypes.PolicyEvaluationDecisionTypeAllowed)}
 		})}, nil
 	case *iam.GetInstanceProfileInput:
-		if profile := first(c.aws.InstanceProfiles, func(p *iamtypes.InstanceProfile) bool { return *p.InstanceProfileName == *in.InstanceProfileName }); profile != nil {
+		asked := func(p *iamtypes.InstanceProfile) bool { return *p.InstanceProfileName == *in.InstanceProfileName }
+		if profile := first(c.aws.InstanceProfiles, asked); profile != nil {
 			return &iam.GetInstanceProfileOutput{InstanceProfile: profile}, nil
 		}
 		return nil, &iamtypes.NoSuchEntityException{Message: in.InstanceProfileName}
@@ -91,13 +92,15 @@ func (o *Operator) readAWS(input any) (any, error) {
 		}
 		return nil, notFound(in.PrincipalArn)
 	case *autoscaling.DescribeAutoScalingGroupsInput:
-		return &autoscaling.DescribeAutoScalingGroupsOutput{AutoScalingGroups: lo.Filter(c.aws.AutoScalingGroups, func(asg asgtypes.AutoScalingGroup, _ int) bool {
+		groups := lo.Filter(c.aws.AutoScalingGroups, func(asg asgtypes.AutoScalingGroup, _ int) bool {
 			return len(in.AutoScalingGroupNames) == 0 || slices.Contains(in.AutoScalingGroupNames, *asg.AutoScalingGroupName)
-		})}, nil
+		})
+		return &autoscaling.DescribeAutoScalingGroupsOutput{AutoScalingGroups: groups}, nil
 	case *ec2.DescribeLaunchTemplateVersionsInput:
-		return &ec2.DescribeLaunchTemplateVersionsOutput{LaunchTemplateVersions: lo.Filter(c.aws.LaunchTemplateVersions, func(v ec2types.LaunchTemplateVersion, _ int) bool {
+		versions := lo.Filter(c.aws.LaunchTemplateVersions, func(v ec2types.LaunchTemplateVersion, _ int) bool {
 			return *v.LaunchTemplateId == aws.ToString(in.LaunchTemplateId) || *v.LaunchTemplateName == aws.ToString(in.LaunchTemplateName)
-		})}, nil
+		})
+		return &ec2.DescribeLaunchTemplateVersionsOutput{LaunchTemplateVersions: versions}, nil
 	case *ec2.DescribeSubnetsInput:
 		return &ec2.DescribeSubnetsOutput{Subnets: c.aws.Subnets}, nil
 	case *ec2.DescribeImagesInput:
@@ -111,7 +114,8 @@ func (c *Cluster) writeAWS(input any) (any, error) {
 	case *eks.UpdateNodegroupConfigInput:
 		return &eks.UpdateNodegroupConfigOutput{}, c.changeNodegroup(in.NodegroupName, func(group *ekstypes.Nodegroup) error {
 			if sizes, asg := in.ScalingConfig, c.asgOf(group); sizes != nil {
-				if desired := *cmp.Or(sizes.DesiredSize, asg.DesiredCapacity); desired < *cmp.Or(sizes.MinSize, asg.MinSize) || desired > *cmp.Or(sizes.MaxSize, asg.MaxSize) {
+				desired := *cmp.Or(sizes.DesiredSize, asg.DesiredCapacity)
+				if desired < *cmp.Or(sizes.MinSize, asg.MinSize) || desired > *cmp.Or(sizes.MaxSize, asg.MaxSize) {
 					return &ekstypes.InvalidParameterException{Message: aws.String("the desired size must be between the minimum and the maximum")}
 				}
 				// The caller's pointers may lead to values that it goes on changing.
@@ -196,7 +200,9 @@ func resize(asg *asgtypes.AutoScalingGroup, least, most, desired *int32) {
 }
 
 func resume(asg *asgtypes.AutoScalingGroup, processes []string) {
-	asg.SuspendedProcesses = lo.Reject(asg.SuspendedProcesses, func(p asgtypes.SuspendedProcess, _ int) bool { return slices.Contains(processes, *p.ProcessName) })
+	asg.SuspendedProcesses = lo.Reject(asg.SuspendedProcesses, func(p asgtypes.SuspendedProcess, _ int) bool {
+		return slices.Contains(processes, *p.ProcessName)
+	})
 }
 
 // terminateInstance lowers the desired size each time it is asked, even for an instance that is on its way out.

@@ -86,7 +86,8 @@ func (c *Cluster) runEKS() {
 
 func (c *Cluster) retaint(group *ekstypes.Nodegroup, change *ekstypes.UpdateTaintsPayload) {
 	keys := lo.Map(slices.Concat(change.RemoveTaints, change.AddOrUpdateTaints), func(t ekstypes.Taint, _ int) string { return *t.Key })
-	group.Taints = append(lo.Reject(group.Taints, func(t ekstypes.Taint, _ int) bool { return slices.Contains(keys, *t.Key) }), change.AddOrUpdateTaints...)
+	others := lo.Reject(group.Taints, func(t ekstypes.Taint, _ int) bool { return slices.Contains(keys, *t.Key) })
+	group.Taints = append(others, change.AddOrUpdateTaints...)
 	for _, instance := range c.asgOf(group).Instances {
 		if node := nodeOfInstance(all[*corev1.Node](c), instance); node != nil {
 			edit(c, node, func(node *corev1.Node) {

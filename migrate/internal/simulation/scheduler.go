@@ -98,7 +98,8 @@ func refuses(pod, neighbour *corev1.Pod, here, there *host) bool {
 	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAntiAffinity == nil {
 		return false
 	}
-	return slices.ContainsFunc(pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution, func(term corev1.PodAffinityTerm) bool {
+	terms := pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	return slices.ContainsFunc(terms, func(term corev1.PodAffinityTerm) bool {
 		inScope := slices.Contains(term.Namespaces, neighbour.Namespace) || len(term.Namespaces) == 0 && pod.Namespace == neighbour.Namespace
 		return inScope && here.Labels[term.TopologyKey] == there.Labels[term.TopologyKey] && matches(term.LabelSelector, neighbour)
 	})

@@ -197,7 +197,8 @@ func (c *Cluster) runStatefulSets() {
 			c.deletePod(outdated, nil)
 		}
 		setStatus(c, set, appsv1.StatefulSetStatus{
-			ObservedGeneration: set.Generation, Replicas: int32(len(pods)), ReadyReplicas: count(pods, isReady), UpdatedReplicas: count(pods, ofRevision(hash)),
+			ObservedGeneration: set.Generation, Replicas: int32(len(pods)),
+			ReadyReplicas: count(pods, isReady), UpdatedReplicas: count(pods, ofRevision(hash)),
 		}, func(o *appsv1.StatefulSet) *appsv1.StatefulSetStatus { return &o.Status })
 	}
 }

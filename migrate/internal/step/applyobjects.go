@@ -8,7 +8,6 @@ import (
 
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
 	"github.com/awslabs/operatorpkg/status"
-	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -88,7 +87,10 @@ func doObjects(ctx context.Context, r *run.Run, step plan.Step) error {
 		// The way back must not depend on Karpenter being well.
 		return nil
 	}
-	waiting := slices.Clone(step.Objects)
+	return awaitReady(ctx, r, step.Objects)
+}
+
+func awaitReady(ctx context.Context, r *run.Run, waiting []plan.Object) error {
 	return r.Await(ctx, "the new objects", func(*cluster.View) ([]run.Obstacle, error) {
 		var obstacles []run.Obstacle
 		var still []plan.Object
@@ -250,10 +252,6 @@ func closePool(pool *karpv1.NodePool) {
 		pool.Spec.Limits = karpv1.Limits{}
 	}
 	pool.Spec.Limits[corev1.ResourceCPU] = resource.MustParse("0")
-}
-
-func prefixed(prefix string, names []string) []string {
-	return lo.Map(names, func(name string, _ int) string { return prefix + name })
 }
 
 // deleteObjects deletes those of the recorded objects that are still ours, and waits until they are gone.

@@ -19,8 +19,8 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
-// AutoscalerRecord says that Cluster Autoscaler has been stopped or narrowed.
-const AutoscalerRecord = "autoscaler"
+// autoscalerRecord says that Cluster Autoscaler has been stopped or narrowed.
+const autoscalerRecord = "autoscaler"
 
 // The taints that Cluster Autoscaler puts on a node that it means to remove, and takes off only while it runs.
 var autoscalerTaints = []string{"ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler"}
@@ -67,7 +67,8 @@ func containerOf(object cluster.Object, name string) *corev1.Container {
 }
 
 func settingsOf(object cluster.Object, container string) autoscalerSettings {
-	settings := autoscalerSettings{Container: container, Command: containerOf(object, container).Command, Args: containerOf(object, container).Args}
+	found := containerOf(object, container)
+	settings := autoscalerSettings{Container: container, Command: found.Command, Args: found.Args}
 	if deployment, ok := object.(*appsv1.Deployment); ok {
 		settings.Replicas = ptr.Deref(deployment.Spec.Replicas, 1)
 	}
@@ -110,7 +111,10 @@ func changeAutoscaler(ctx context.Context, r *run.Run, ref workload.Ref, change 
 			if !rollout.Rolling(w) && len(w.Pods) == int(w.Replicas) && w.Ready() == w.Replicas {
 				return nil, nil
 			}
-			obstacle := run.Obstacle{What: fmt.Sprintf("%s has %d pods, %d of them ready, and should have %d", ref, len(w.Pods), w.Ready(), w.Replicas), Fix: "look at its pods"}
+			obstacle := run.Obstacle{
+				What: fmt.Sprintf("%s has %d pods, %d of them ready, and should have %d", ref, len(w.Pods), w.Ready(), w.Replicas),
+				Fix:  "look at its pods",
+			}
 			run.Blame(&obstacle, w)
 			return []run.Obstacle{obstacle}, nil
 		}
@@ -133,11 +137,15 @@ func doStopAutoscaler(ctx context.Context, r *run.Run, _ plan.Step) error {
 		return errors.New("the plan has a step for Cluster Autoscaler, but none is named")
 	}
 	err := changeAutoscaler(ctx, r, ca.Deployment, standDown(ca), func(object cluster.Object) error {
-		return r.Journal.Note(ctx, AutoscalerRecord, ca.Deployment.String(), plan.Cutover, settingsOf(object, ca.Container))
+		return r.Journal.Note(ctx, autoscalerRecord, ca.Deployment.String(), plan.Cutover, settingsOf(object, ca.Container))
 	})
 	if err != nil {
 		return err
 	}
+	return clearAutoscalerTaints(ctx, r)
+}
+
+func clearAutoscalerTaints(ctx context.Context, r *run.Run) error {
 	view, err := r.Cluster.View(ctx)
 	if err != nil {
 		return err
@@ -163,7 +171,7 @@ func doStopAutoscaler(ctx context.Context, r *run.Run, _ plan.Step) error {
 
 func undoStopAutoscaler(r *run.Run, to Target) ([]Action, error) {
 	var actions []Action
-	for _, record := range to.records(r.Journal, AutoscalerRecord) {
+	for _, record := range to.records(r.Journal, autoscalerRecord) {
 		var ref workload.Ref
 		var was autoscalerSettings
 		if err := errors.Join(ref.UnmarshalText([]byte(record.Subject)), record.Decode(&was)); err != nil {

@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/rollout"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
@@ -15,21 +16,24 @@ import (
 
 var tolerateDaemonSets = Kind{
 	Diff: func(ctx context.Context, w *World, step plan.Step) ([]plan.Change, error) {
-		if _, finalizing := w.journal.Phases[plan.Finalize]; finalizing {
+		if finalizing(w.journal) {
 			return nil, nil
 		}
 		return w.editTemplates(ctx, adding(step, plan.Coexist, workload.Tolerate))
 	},
 	Do: func(ctx context.Context, r *run.Run, step plan.Step) error {
-		if finalizing(r) {
+		if finalizing(r.Journal) {
 			return nil
 		}
 		return rollout.Roll(ctx, r, adding(step, plan.Coexist, workload.Tolerate))
 	},
 	Done: daemonSetsRolled,
 	Guard: func(r *run.Run, view *cluster.View, step plan.Step) error {
+		if finalizing(r.Journal) {
+			return nil
+		}
 		for _, ref := range step.Workloads {
-			if w := view.Workloads.Get(ref); !finalizing(r) && w != nil && w.Object != nil && !cluster.Tolerates(&w.Template.Spec, workload.MigrationTaint()) {
+			if w := view.Workloads.Get(ref); w != nil && w.Object != nil && !cluster.Tolerates(&w.Template.Spec, workload.MigrationTaint()) {
 				return run.Reverted(w, "no longer tolerates the taint "+workload.MigrationTaintKey+":NoSchedule, so new nodes would lack it")
 			}
 		}
@@ -67,8 +71,8 @@ func isDaemonSetEdit(ref workload.Ref, _ workload.Edit, _ string) bool {
 }
 
 // finalizing reports whether the tainted nodes, and so the need for tolerations, are on their way out.
-func finalizing(r *run.Run) bool {
-	_, started := r.Journal.Phases[plan.Finalize]
+func finalizing(j *journal.Journal) bool {
+	_, started := j.Phases[plan.Finalize]
 	return started
 }
 
@@ -81,7 +85,8 @@ func daemonSetsRolled(_ context.Context, _ *run.Run, view *cluster.View, step pl
 		}
 		if set, ok := w.Object.(*appsv1.DaemonSet); ok {
 			obstacle := run.Obstacle{
-				What:   fmt.Sprintf("%s is rolling out: %d of %d pods are updated", ref, set.Status.UpdatedNumberScheduled, set.Status.DesiredNumberScheduled),
+				What: fmt.Sprintf("%s is rolling out: %d of %d pods are updated",
+					ref, set.Status.UpdatedNumberScheduled, set.Status.DesiredNumberScheduled),
 				Fix:    "mend its pods that are not ready, or their nodes",
 				Weight: len(view.Nodes) - int(set.Status.UpdatedNumberScheduled),
 			}

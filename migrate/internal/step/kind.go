@@ -1,5 +1,5 @@
-// Package step holds the kinds of step. Each file has one kind's diff, its
-// change, its done-check and its undo.
+// Package step holds the kinds of step. A kind's diff, its change, its done-check
+// and its undo are in one file, together with the kind that reverses it, if any.
 package step
 
 import (

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
@@ -101,10 +102,10 @@ func probeCopy(ctx context.Context, r *run.Run, name string) (*karpv1.NodePool, 
 	if err != nil {
 		return nil, err
 	}
-	// The name is a label's value, and so at most 63 characters.
+	// The name becomes a label's value.
 	suffix := "-probe-" + capacity.ShortHash(name)[:6]
 	pool := &karpv1.NodePool{Spec: original.NodePool.Spec, ObjectMeta: metav1.ObjectMeta{
-		Name:   strings.TrimRight(name[:min(len(name), 63-len(suffix))], ".-") + suffix,
+		Name:   strings.TrimRight(name[:min(len(name), validation.LabelValueMaxLength-len(suffix))], ".-") + suffix,
 		Labels: map[string]string{plan.ManagedByLabel: plan.ManagedBy, capacity.ProbeLabel: "true"},
 	}}
 	pool.Spec.Limits, pool.Spec.Weight = nil, nil
@@ -113,7 +114,8 @@ func probeCopy(ctx context.Context, r *run.Run, name string) (*karpv1.NodePool, 
 			pool.Spec.Limits = object.NodePool.Spec.Limits
 		}
 	}
-	if taints := &pool.Spec.Template.Spec.Taints; !slices.ContainsFunc(*taints, func(t corev1.Taint) bool { return t.Key == workload.MigrationTaintKey }) {
+	taints := &pool.Spec.Template.Spec.Taints
+	if !slices.ContainsFunc(*taints, func(t corev1.Taint) bool { return t.Key == workload.MigrationTaintKey }) {
 		*taints = append(*taints, workload.MigrationTaint())
 	}
 	return pool, nil

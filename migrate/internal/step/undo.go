@@ -83,20 +83,3 @@ func Undo(r *run.Run, to Target) ([]Action, error) {
 	slices.SortStableFunc(all, func(a, b Action) int { return cmp.Compare(a.stage, b.stage) })
 	return all, nil
 }
-
-// noted describes the same change to each of the subjects.
-func noted(verb, note string, subjects ...string) []plan.Change {
-	changes := make([]plan.Change, len(subjects))
-	for i, subject := range subjects {
-		changes[i] = plan.Change{Verb: verb, Subject: subject, Note: note}
-	}
-	return changes
-}
-
-func subjectsOf(records []journal.Record) []string {
-	subjects := make([]string, len(records))
-	for i, record := range records {
-		subjects[i] = record.Subject
-	}
-	return subjects
-}

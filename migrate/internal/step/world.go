@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/groups"
@@ -167,6 +166,18 @@ func (w *World) editTemplates(ctx context.Context, changes []rollout.Change) ([]
 	return differences, nil
 }
 
+// unshiftedPods counts the pods that will still be on the nodes after the shifts tried so far.
+func (w *World) unshiftedPods(nodes []*corev1.Node) (count int) {
+	for _, node := range nodes {
+		for _, pod := range w.view.Tenants(node.Name) {
+			if edited, found := w.workloads[w.view.Workloads.Of(pod).Ref]; !found || !workload.Pin.In(workload.TemplateOf(edited)) {
+				count++
+			}
+		}
+	}
+	return count
+}
+
 // placement is the part of a pod template that edits touch. The rest may hold secrets.
 type placement struct {
 	Annotations map[string]string   `json:"annotations,omitempty"`
@@ -179,13 +190,4 @@ func placementOf(object cluster.Object) map[string]placement {
 	return map[string]placement{"template": {
 		Annotations: workload.EditAnnotations(template), Affinity: template.Spec.Affinity, Tolerations: template.Spec.Tolerations,
 	}}
-}
-
-func update(subject string, before, after any) (plan.Change, error) {
-	from, err := yaml.Marshal(before)
-	if err != nil {
-		return plan.Change{}, err
-	}
-	to, err := yaml.Marshal(after)
-	return plan.Change{Verb: "update", Subject: subject, Before: string(from), After: string(to)}, err
 }
