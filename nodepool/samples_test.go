@@ -31,7 +31,7 @@ func samples(t *testing.T, folder string, test func(t *testing.T, name string, i
 	}
 	for _, file := range files {
 		t.Run(filepath.Base(file), func(t *testing.T) {
-			loaded, err := snapshot.Load([]string{file}, nil)
+			loaded, err := snapshot.Load([]string{file}, nil, nil)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -39,7 +39,7 @@ func (r repository) build(base, component string) string {
 }
 
 func (r repository) workloads(manifests string) *workload.Set {
-	s, err := snapshot.Load([]string{"-"}, strings.NewReader(manifests))
+	s, err := snapshot.Load([]string{"-"}, strings.NewReader(manifests), nil)
 	if err != nil {
 		r.Fatal(err)
 	}

@@ -56,7 +56,7 @@ func scanCluster(c *cli.Context) (*snapshot.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := snapshot.Scan(c.Context, name, connection, func(line string) { fmt.Fprintln(c.App.ErrWriter, printable(line)) })
+	s, err := snapshot.Scan(c.Context, name, connection, progressTo(c))
 	if err != nil {
 		return nil, err
 	}

@@ -32,7 +32,7 @@ func readSnapshot(c *cli.Context) (*snapshot.Snapshot, error) {
 		return s, badInput(err)
 	}
 	s, err := interruptibly(c.Context, func() (*snapshot.Snapshot, error) {
-		s, err := snapshot.Load(c.StringSlice("from"), c.App.Reader)
+		s, err := snapshot.Load(c.StringSlice("from"), c.App.Reader, progressTo(c))
 		return s, badInput(err)
 	})
 	if err != nil {
@@ -42,4 +42,9 @@ func readSnapshot(c *cli.Context) (*snapshot.Snapshot, error) {
 		fmt.Fprintln(c.App.ErrWriter, printable(skipped.String()))
 	}
 	return s, nil
+}
+
+// progressTo prints the lines by which a long read shows that it is alive.
+func progressTo(c *cli.Context) func(string) {
+	return func(line string) { fmt.Fprintln(c.App.ErrWriter, printable(line)) }
 }

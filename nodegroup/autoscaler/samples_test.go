@@ -17,7 +17,7 @@ func findInSample(t *testing.T, name string) (*autoscaler.Autoscaler, error) {
 	if dir == "" {
 		t.Skip("SAMPLES_DIR is not set")
 	}
-	s, err := snapshot.Load([]string{filepath.Join(dir, "ca-deployment", name), filepath.Join(dir, "priority-expander")}, nil)
+	s, err := snapshot.Load([]string{filepath.Join(dir, "ca-deployment", name), filepath.Join(dir, "priority-expander")}, nil, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -93,7 +93,7 @@ func BenchmarkLoadKubectlList(b *testing.B) {
 				for b.Loop() {
 					r, w := io.Pipe()
 					go func() { w.CloseWithError(writeDump(w, format, nodes)) }()
-					if s := must(snapshot.Load([]string{"-"}, r)); len(s.Kubernetes.Pods) != nodes*30 {
+					if s := must(snapshot.Load([]string{"-"}, r, nil)); len(s.Kubernetes.Pods) != nodes*30 {
 						b.Fatalf("read %d pods", len(s.Kubernetes.Pods))
 					}
 				}

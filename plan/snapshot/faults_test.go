@@ -109,7 +109,7 @@ func FuzzLoad(f *testing.F) {
 	}
 	f.Add([]byte(zipped(wrappedGroup)))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		s, err := snapshot.Load([]string{"-"}, bytes.NewReader(data))
+		s, err := snapshot.Load([]string{"-"}, bytes.NewReader(data), nil)
 		if err != nil {
 			wantFault(t, err, anyLine, "")
 			return

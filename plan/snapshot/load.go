@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -18,8 +19,11 @@ type InputError = input.Error
 
 // Load reads files, folders and "-" (stdin) into one snapshot. Content decides
 // what a file is. What was passed over is listed in the snapshot's Skipped.
-func Load(paths []string, stdin io.Reader) (*Snapshot, error) {
+// progress, which may be nil, gets a line of text every two seconds.
+func Load(paths []string, stdin io.Reader, progress func(string)) (*Snapshot, error) {
 	l := newLoader()
+	stopProgress := reportProgress(progress, func() string { return fmt.Sprintf("Read %d Kubernetes objects so far", l.kept.Load()) })
+	defer stopProgress()
 	for _, path := range paths {
 		if err := l.readPath(path, stdin); err != nil {
 			return nil, err

@@ -81,7 +81,7 @@ func (l *loader) addObject(o document.Object, t document.Type) error {
 	decoded.GetObjectKind().SetGroupVersionKind(k.GroupVersionKind)
 	l.trimmer.Object(decoded)
 	l.keepNewest(k, loadedObject{decoded, revision, o.File})
-	if l.kept > maxObjects {
+	if l.kept.Load() > maxObjects {
 		return o.Fault(fmt.Sprintf("the input is beyond the limit of %d Kubernetes objects", maxObjects), "Leave out finished Jobs and old ReplicaSets")
 	}
 	return nil
@@ -144,7 +144,7 @@ func (l *loader) keepNewest(k *kind, next loadedObject) {
 			l.skip(other.file, k.GroupVersion().String()+" "+k.Kind, supersededBy(next.file))
 		}
 	} else {
-		l.kept++
+		l.kept.Add(1)
 	}
 	l.objects[k][name] = next
 }

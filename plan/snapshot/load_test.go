@@ -267,11 +267,11 @@ func TestLoadTakesFilesFoldersAndStandardInput(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	s := must(snapshot.Load([]string{filepath.Join(folder, "a"), filepath.Join(folder, "subnets"), "-"}, strings.NewReader(deploymentJSON)))
+	s := must(snapshot.Load([]string{filepath.Join(folder, "a"), filepath.Join(folder, "subnets"), "-"}, strings.NewReader(deploymentJSON), nil))
 	if len(s.AWS.Nodegroups) != 1 || len(s.AWS.Subnets) != 1 || len(s.Kubernetes.Deployments) != 1 {
 		t.Errorf("got %s", written(t, s))
 	}
-	_, err := snapshot.Load([]string{filepath.Join(folder, "missing")}, nil)
+	_, err := snapshot.Load([]string{filepath.Join(folder, "missing")}, nil, nil)
 	wantFault(t, err, 0, "missing: ")
 }
 

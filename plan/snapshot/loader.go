@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup/autoscaler"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/document"
@@ -31,7 +32,7 @@ type loader struct {
 	unrendered error
 	skipped    map[Skipped]int
 	recognized bool
-	kept       int
+	kept       atomic.Int64
 	nesting    int
 }
 

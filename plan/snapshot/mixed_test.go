@@ -25,7 +25,7 @@ func TestNodesOfAnotherClusterAreRefused(t *testing.T) {
 		"the node is Karpenter's":  {"prod", instance, `"karpenter.sh/nodepool": "a"`, "i-0456", false},
 		"the node is Fargate's":    {"prod", instance, "", "0456/fargate-ip-10-0-0-1", false},
 	} {
-		_, err := snapshot.Load([]string{"-"}, strings.NewReader(fmt.Sprintf(files, test.cluster, test.instances, test.labels, test.node)))
+		_, err := snapshot.Load([]string{"-"}, strings.NewReader(fmt.Sprintf(files, test.cluster, test.instances, test.labels, test.node)), nil)
 		if (err != nil) != test.refused || err != nil && !strings.Contains(err.Error(), "two clusters") {
 			t.Errorf("%s: got %v", name, err)
 		}
@@ -35,7 +35,7 @@ func TestNodesOfAnotherClusterAreRefused(t *testing.T) {
 func TestYAMLCutWithinAKeySaysSo(t *testing.T) {
 	const start = "apiVersion: v1\nitems:\n- apiVersion: v1\n  kind: Pod\n  metadata:\n    name: a\n  spec:\n"
 	for rest, cut := range map[string]bool{"    contai": true, "    containers:\n    - ima": true, "    nodeSelector:\n      ro": true, "    affinity: x\n  status: {}\nkind: List": false} {
-		if _, err := snapshot.Load([]string{"-"}, strings.NewReader(start+rest)); err == nil || strings.Contains(err.Error(), "truncated") != cut {
+		if _, err := snapshot.Load([]string{"-"}, strings.NewReader(start+rest), nil); err == nil || strings.Contains(err.Error(), "truncated") != cut {
 			t.Errorf("%q: got %v", rest, err)
 		}
 	}

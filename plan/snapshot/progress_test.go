@@ -11,7 +11,7 @@ func TestOnlyLongReadsShowProgress(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for duration, want := range map[time.Duration]int64{time.Second: 0, 5 * time.Second: 2} {
 			var lines atomic.Int64
-			stop := report(func(string) { lines.Add(1) }, func() string { return "" })
+			stop := reportProgress(func(string) { lines.Add(1) }, func() string { return "" })
 			time.Sleep(duration)
 			stop()
 			time.Sleep(time.Minute)

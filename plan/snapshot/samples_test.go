@@ -33,7 +33,7 @@ func TestPublicSamples(t *testing.T) {
 			t.Errorf("no samples in %s", folder)
 		}
 		for _, file := range files {
-			s, err := snapshot.Load([]string{file}, nil)
+			s, err := snapshot.Load([]string{file}, nil, nil)
 			if strings.Contains(file, "jenkins") {
 				if fault, ok := errors.AsType[*snapshot.InputError](err); !ok || fault.File != file || fault.Line != 23 || !strings.Contains(fault.Cause, "unrendered") {
 					t.Errorf("%s: got %v, want an unrendered template at line 23", file, err)

@@ -3,9 +3,7 @@ package snapshot
 import (
 	"context"
 	"fmt"
-	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -13,8 +11,6 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup/autoscaler"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/account"
 )
-
-const progressInterval = 2 * time.Second
 
 // Scan reads a live cluster and changes nothing. A read that fails becomes a gap,
 // unless nothing useful can be read. A wrong cluster name or kubeconfig is an *InputError.
@@ -25,7 +21,7 @@ func Scan(ctx context.Context, cluster string, connection *Connection, progress 
 		return nil, err
 	}
 	var awsCalls atomic.Int64
-	stopProgress := report(progress, func() string {
+	stopProgress := reportProgress(progress, func() string {
 		return fmt.Sprintf("Read %d Kubernetes objects and made %d AWS calls so far", kube.count.Load(), awsCalls.Load())
 	})
 	defer stopProgress()
@@ -78,26 +74,4 @@ func Scan(ctx context.Context, cluster string, connection *Connection, progress 
 // namesGroups picks the kinds that show which Auto Scaling groups are the cluster's.
 func namesGroups(k *kind) bool {
 	return k.Kind == "Node" || k.Kind == "Deployment" || k.Kind == "ConfigMap"
-}
-
-func report(progress func(string), line func() string) (stop func()) {
-	if progress == nil {
-		return func() {}
-	}
-	done := make(chan struct{})
-	var reporting sync.WaitGroup
-	reporting.Go(func() {
-		for ticks := time.Tick(progressInterval); ; {
-			select {
-			case <-ticks:
-				progress(line())
-			case <-done:
-				return
-			}
-		}
-	})
-	return func() {
-		close(done)
-		reporting.Wait()
-	}
 }

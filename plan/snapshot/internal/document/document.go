@@ -42,7 +42,7 @@ type Object struct {
 	respelled int
 }
 
-// Handler receives a file's objects.
+// Handler receives a file's objects. Unwraps may be called while Handle runs.
 type Handler interface {
 	// Unwraps reports whether the objects under a top-level key are wanted one by one.
 	Unwraps(key string, document Type) bool
@@ -71,11 +71,13 @@ func Read(file string, r io.Reader, h Handler) error {
 	if err != nil {
 		return err
 	}
-	s := &splitter{file: file, handler: h, fromYAML: !isJSON}
-	if isJSON {
-		return s.readJSON(text, 1, false)
-	}
-	return s.readYAML(text)
+	return overlapped(h, func(h Handler) error {
+		s := &splitter{file: file, handler: h, fromYAML: !isJSON}
+		if isJSON {
+			return s.readJSON(text, 1, false)
+		}
+		return s.readYAML(text)
+	})
 }
 
 // Fault is an input error at the object's first line.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/input"
@@ -24,6 +25,20 @@ func (c checker) Handle(o document.Object) error {
 		Kind string
 	}
 	return o.Decode(o.Type().Kind, &target)
+}
+
+// Objects are decoded while later ones are cut, so a later fault may well be found first.
+func TestTheFirstFaultInAFileIsTheOneReported(t *testing.T) {
+	const good, badValue, badSyntax = "{}\n", "{\"on\": 1}\n", "{]\n"
+	for _, between := range []int{0, 1, 1000} {
+		for _, faults := range [][2]string{{badValue, badSyntax}, {badSyntax, badValue}, {badValue, badValue}} {
+			text := good + faults[0] + strings.Repeat(good, between) + faults[1]
+			err := document.Read("f", strings.NewReader(text), checker{t})
+			if fault, ok := errors.AsType[*input.Error](err); !ok || fault.Line != 2 {
+				t.Errorf("%q with %d objects between: got %v, want a fault in line 2", faults, between, err)
+			}
+		}
+	}
 }
 
 // FuzzRead covers the text layers alone, which build with instrumentation in seconds.

@@ -56,15 +56,22 @@ func (s *source) fill() bool {
 			if isSeparator(s.pending) {
 				s.pending = s.pending[len("---"):]
 			}
-			for len(s.pending) > 1 && s.pending[0] == ' ' {
-				s.pending = s.pending[1:]
-			}
+			s.pending = unindented(s.pending)
 		}
 		if s.midLine = errors.Is(s.err, bufio.ErrBufferFull); s.midLine {
 			s.err = nil
 		}
 	}
 	return len(s.pending) > 0
+}
+
+// unindented keeps the last byte of a line that is all spaces, since it may part two values.
+func unindented(line []byte) []byte {
+	start := 0
+	for start < len(line)-1 && line[start] == ' ' {
+		start++
+	}
+	return line[start:]
 }
 
 var byteOrderMark = []byte("\xef\xbb\xbf")

@@ -63,7 +63,7 @@ func TestAScanShowsWhatTheFilesShow(t *testing.T) {
 
 func load(t *testing.T, file []byte) *snapshot.Snapshot {
 	t.Helper()
-	s, err := snapshot.Load([]string{"-"}, bytes.NewReader(file))
+	s, err := snapshot.Load([]string{"-"}, bytes.NewReader(file), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
