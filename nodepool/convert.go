@@ -62,6 +62,8 @@ type Output struct {
 	Pools []Pool
 	// Ledgers are by group name.
 	Ledgers map[string][]nodegroup.Entry
+	// Validator has checked the pools, and so has its rules compiled for other forms of them.
+	Validator *Validator
 }
 
 // Pool is a valid NodePool and its class of the same name, as they stand once
@@ -78,7 +80,7 @@ type Pool struct {
 // Convert converts each group.
 func Convert(in Input) Output {
 	env := newEnvironment(in)
-	out := Output{Ledgers: map[string][]nodegroup.Entry{}}
+	out := Output{Ledgers: map[string][]nodegroup.Entry{}, Validator: env.validator}
 	var all []*conversion
 	for _, group := range env.Groups {
 		c := newConversion(env, group)

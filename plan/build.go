@@ -35,6 +35,7 @@ type builder struct {
 	groupOf, leftGroup map[string]*group
 	// pools are as they stand once the migration is over.
 	pools                     []nodepool.Pool
+	validator                 *nodepool.Validator
 	groupTargets, poolTargets placement.Targets
 
 	movers     []*mover

@@ -10,7 +10,6 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup/bootstrap"
-	"github.com/karpentermigrate/karpenter-migrate/nodepool"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
@@ -62,23 +61,13 @@ func (b *builder) checkInput() {
 	}
 }
 
-// checkObjects validates the pools in the forms that phases give them.
+// checkObjects validates the pools' held form. Convert has validated the classes and the lasting
+// form, and the open one is the held one less a taint, or with another limit.
 func (b *builder) checkObjects() {
-	validator := nodepool.NewValidator(b.snapshot.Kubernetes.CRDs)
-	for _, phase := range b.plan.Phases {
-		for _, step := range phase.Steps {
-			errs := parallel.Map(step.Objects, func(object Object, _ int) error {
-				// Convert has validated the classes and the lasting pools.
-				if object.NodePool == nil || phase.Name == Finalize {
-					return nil
-				}
-				return validator.Validate(object)
-			})
-			for i, err := range errs {
-				if err != nil {
-					b.report(finding.New("pool-form-invalid", step.Objects[i].String(), "The API server would reject it in %s: %v", phase.Name, err))
-				}
-			}
+	held := b.poolObjects(b.heldForm)
+	for i, err := range parallel.Map(held, func(pool Object, _ int) error { return b.validator.Validate(pool) }) {
+		if err != nil {
+			b.report(finding.New("pool-form-invalid", held[i].String(), "The API server would reject it in %s: %v", Coexist, err))
 		}
 	}
 }
@@ -107,20 +96,26 @@ func (b *builder) checkOwners() {
 }
 
 func (b *builder) checkSecrets() {
-	for i, found := range parallel.Map(b.groups, func(g *group, _ int) bool { return b.hasUnreportedSecrets(g) }) {
-		if found {
-			b.report(finding.New(secretCode, b.groups[i].subject(), "Its user data has what look like secrets, and the plan file holds them unmasked."))
+	// Searching is slow, and most texts are the same in every group.
+	holdsSecret := map[string]bool{}
+	search := func(text string) bool {
+		if _, searched := holdsSecret[text]; !searched {
+			_, holdsSecret[text] = bootstrap.MaskSecrets(text)
+		}
+		return holdsSecret[text]
+	}
+	for _, g := range b.groups {
+		reported := slices.ContainsFunc(g.planned.Ledger, func(entry nodegroup.Entry) bool { return entry.Code == secretCode })
+		if !reported && slices.ContainsFunc(b.quotedTexts(g), search) {
+			b.report(finding.New(secretCode, g.subject(), "Its user data has what look like secrets, and the plan file holds them unmasked."))
 		}
 	}
 }
 
-// hasUnreportedSecrets covers the ledger, which also quotes user data that no class holds.
-func (b *builder) hasUnreportedSecrets(g *group) bool {
+// quotedTexts covers the ledger, which also quotes user data that no class holds.
+func (b *builder) quotedTexts(g *group) []string {
 	var texts []string
 	for _, entry := range g.planned.Ledger {
-		if entry.Code == secretCode {
-			return false
-		}
 		texts = append(texts, entry.Value, entry.Result, entry.Note)
 	}
 	for _, pool := range b.pools {
@@ -128,8 +123,7 @@ func (b *builder) hasUnreportedSecrets(g *group) bool {
 			texts = append(texts, ptr.Deref(pool.NodeClass.Spec.UserData, ""))
 		}
 	}
-	_, found := bootstrap.MaskSecrets(strings.Join(texts, "\n"))
-	return found
+	return texts
 }
 
 const secretCode = "user-data-secret"

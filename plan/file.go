@@ -49,7 +49,11 @@ func Read(path string) (*Plan, error) {
 // Parse is Read for the text of a plan file.
 func Parse(text []byte) (*Plan, error) {
 	const advice = "`karpenter-migrate plan` writes one"
-	fields, normal, err := parseFields(text)
+	encoded, err := asJSON(text)
+	var fields map[string]any
+	if err == nil {
+		err = json.Unmarshal(encoded, &fields)
+	}
 	if err != nil {
 		if bytes.Contains(text, []byte("\nkind: "+planKind)) {
 			return nil, damaged(err)
@@ -64,13 +68,12 @@ func Parse(text []byte) (*Plan, error) {
 		return nil, fmt.Errorf("%w (%q; this release reads %s); upgrade karpenter-migrate", ErrNewerFormat, version, apiVersion)
 	}
 	claimed, _ := fields["digest"].(string)
-	delete(fields, "digest")
-	if claimed != document.Digest(fields) {
+	if claimed != digestOfFields(fields) {
 		return nil, damaged(errors.New("its content does not match its digest"))
 	}
 
 	// Ignoring a field that a later release added could skip a safeguard.
-	decoder := json.NewDecoder(bytes.NewReader(normal))
+	decoder := json.NewDecoder(bytes.NewReader(encoded))
 	decoder.DisallowUnknownFields()
 	p := &Plan{}
 	if err := decoder.Decode(p); err != nil {
@@ -83,64 +86,76 @@ func damaged(cause error) error {
 	return fmt.Errorf("the plan is %w (%w); restore the file, or put your changes in the config and plan again", ErrDamaged, cause)
 }
 
-// parseFields returns the file's one document as generic values and as JSON.
-func parseFields(text []byte) (map[string]any, []byte, error) {
+// asJSON converts the file's one document.
+func asJSON(text []byte) ([]byte, error) {
 	values := 0
 	for _, separator := range []string{"\n", ",", ": ", "- ", "["} {
 		values += bytes.Count(text, []byte(separator))
 	}
 	if values > maxFileValues {
-		return nil, nil, fmt.Errorf("it is over the limit of %d lines and values", maxFileValues)
+		return nil, fmt.Errorf("it is over the limit of %d lines and values", maxFileValues)
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	var parsed, extra any
 	if err := decoder.Decode(&parsed); errors.Is(err, io.EOF) {
-		return nil, nil, errors.New("it is empty")
+		return nil, errors.New("it is empty")
 	} else if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if err := decoder.Decode(&extra); extra != nil || err != nil && !errors.Is(err, io.EOF) {
-		return nil, nil, errors.New("it holds more than one document")
+		return nil, errors.New("it holds more than one document")
 	}
 	if _, isMapping := parsed.(map[string]any); !isMapping {
-		return nil, nil, errors.New("it has no apiVersion or kind")
+		return nil, errors.New("it has no apiVersion or kind")
 	}
-	return asFields(parsed)
-}
-
-func asFields(value any) (map[string]any, []byte, error) {
-	normal, err := json.Marshal(value)
-	if err != nil {
-		return nil, nil, err
-	}
-	var fields map[string]any
-	err = json.Unmarshal(normal, &fields)
-	return fields, normal, err
+	return json.Marshal(parsed)
 }
 
 // seal sets the plan's format and digest.
 func (p *Plan) seal() error {
-	p.APIVersion, p.Kind, p.Digest = apiVersion, planKind, ""
-	fields, _, err := asFields(p)
+	p.APIVersion, p.Kind = apiVersion, planKind
+	encoded, err := json.Marshal(p)
 	if err != nil {
 		return err
 	}
-	p.Digest = document.Digest(fields)
-	return nil
+	p.Digest, err = digestOf(encoded)
+	return err
+}
+
+func digestOf(encoded []byte) (string, error) {
+	var fields map[string]any
+	if err := json.Unmarshal(encoded, &fields); err != nil {
+		return "", err
+	}
+	return digestOfFields(fields), nil
+}
+
+// digestOfFields removes the digest that a plan claims, and hashes the rest.
+func digestOfFields(fields map[string]any) string {
+	delete(fields, "digest")
+	return document.Digest(fields)
 }
 
 // Marshal returns the text of the plan's file, after bringing its Digest up to date.
 func (p *Plan) Marshal() ([]byte, error) {
-	// The digest is nearly always right already, so the text does not wait for it.
-	sealed := *p
-	var sealing errgroup.Group
-	sealing.Go(sealed.seal)
-	text, err := document.YAML(p)
-	if err := sealing.Wait(); err != nil {
+	p.APIVersion, p.Kind = apiVersion, planKind
+	encoded, err := json.Marshal(p)
+	if err != nil {
 		return nil, err
 	}
-	if p.APIVersion != sealed.APIVersion || p.Kind != sealed.Kind || p.Digest != sealed.Digest {
-		*p = sealed
+	// The digest is nearly always right already, so the text does not wait for it.
+	var digest string
+	var digesting errgroup.Group
+	digesting.Go(func() (err error) {
+		digest, err = digestOf(encoded)
+		return err
+	})
+	text, err := document.YAML(json.RawMessage(encoded))
+	if err := errors.Join(err, digesting.Wait()); err != nil {
+		return nil, err
+	}
+	if p.Digest != digest {
+		p.Digest = digest
 		text, err = document.YAML(p)
 	}
 	return append([]byte(fileHeader), text...), err

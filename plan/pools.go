@@ -18,7 +18,7 @@ import (
 
 func (b *builder) convertGroups() {
 	converted := nodepool.Convert(b.conversionInput())
-	b.pools = converted.Pools
+	b.pools, b.validator = converted.Pools, converted.Validator
 	poolGroup := map[string]*group{}
 	for _, pool := range b.pools {
 		metav1.SetMetaDataLabel(&pool.NodePool.ObjectMeta, ManagedByLabel, ManagedBy)
