@@ -39,30 +39,22 @@ func (b *builder) resolveGroups() error {
 			b.groupOf[node.Name] = g
 		}
 	}
+	return b.checkOverrides()
+}
+
+// checkOverrides finds the mistakes in the config that only the groups can show.
+func (b *builder) checkOverrides() error {
 	for _, name := range slices.Sorted(maps.Keys(b.config.Groups)) {
 		g := b.byName[name]
 		if g == nil {
-			return fmt.Errorf("the config names the group %q, which the input does not have; %s", name, spelling.Hint(name, slices.Sorted(maps.Keys(b.byName))))
+			hint := spelling.Hint(name, slices.Sorted(maps.Keys(b.byName)))
+			return fmt.Errorf("the config names the group %q, which the input does not have; %s", name, hint)
 		}
 		if standby := b.config.Groups[name].Standby; standby > g.Max {
 			return fmt.Errorf("in the config, groups.%s.standby is %d, above the group's maximum size of %d; lower it", name, standby, g.Max)
 		}
 	}
 	return nil
-}
-
-// listedASGs returns the Auto Scaling groups that Cluster Autoscaler's --nodes flags name.
-func (b *builder) listedASGs() []string {
-	if b.autoscaler == nil {
-		return nil
-	}
-	var names []string
-	for _, flag := range b.autoscaler.Flags {
-		if parts := strings.SplitN(flag, ":", 3); strings.HasPrefix(flag, "--nodes=") && len(parts) == 3 {
-			names = append(names, parts[2])
-		}
-	}
-	return names
 }
 
 func (g *group) target() *placement.Target {

@@ -4,11 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/karpentermigrate/karpenter-migrate/nodegroup/autoscaler"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/placement"
-	"github.com/karpentermigrate/karpenter-migrate/plan/internal/protect"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -52,7 +48,9 @@ func (b *builder) placeByPods(m *mover) bool {
 	for _, pod := range m.Pods {
 		scheduled = scheduled || pod.Spec.NodeName != ""
 		if g := b.groupOf[pod.Spec.NodeName]; g != nil {
-			hosts[g.Name], m.leaves, m.drained = g, m.leaves || !g.kept(), m.drained || g.drains()
+			hosts[g.Name] = g
+			m.leaves = m.leaves || !g.kept()
+			m.drained = m.drained || g.drains()
 		} else if g := b.leftGroup[pod.Spec.NodeName]; g != nil {
 			hosts[g.Name], m.leaves = g, true
 		}
@@ -77,11 +75,10 @@ func (b *builder) placeByTemplate(m *mover) {
 }
 
 func (b *builder) confinement(m *mover) string {
-	ca := b.plan.Autoscaler
 	switch {
 	case m.Workload == b.controller:
 		return "it is Karpenter's controller"
-	case ca != nil && ca.Deployment == m.Ref && len(ca.NarrowTo) == 0:
+	case b.isStoppedAutoscaler(m):
 		return "it is Cluster Autoscaler, which cutover stops"
 	case workload.AvoidsKarpenter(&m.Template.Spec):
 		return "it refuses Karpenter's nodes"
@@ -91,23 +88,20 @@ func (b *builder) confinement(m *mover) string {
 	return ""
 }
 
-func (b *builder) protectWorkloads() {
-	in := protect.Input{
-		Policy: b.config.Protection, Workloads: b.workloads.All, PDBs: b.snapshot.Kubernetes.PDBs,
-		Implicit: autoscaler.Protections{SystemPods: true, LocalStorage: true, CustomControllerPods: true},
-	}
-	if b.autoscaler != nil {
-		in.Implicit = b.autoscaler.Protects
-	}
+func (b *builder) refs(wanted func(*mover) bool) []workload.Ref {
+	var refs []workload.Ref
 	for _, m := range b.movers {
-		// What is on Fargate or on the user's own pools is no concern of this migration.
-		if m.confined == "" && (m.leaves || len(m.hosts) > 0) {
-			in.Exposed = append(in.Exposed, m.Workload)
+		if wanted(m) {
+			refs = append(refs, m.Ref)
 		}
 	}
-	b.protection = protect.Convert(in)
-	for _, pdb := range b.protection.PDBs {
-		metav1.SetMetaDataLabel(&pdb.ObjectMeta, ManagedByLabel, ManagedBy)
+	return refs
+}
+
+func names(refs []workload.Ref) []string {
+	texts := make([]string, len(refs))
+	for i, ref := range refs {
+		texts[i] = ref.String()
 	}
-	b.report(b.protection.Findings...)
+	return texts
 }

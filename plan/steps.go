@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/config"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -24,16 +25,6 @@ func withWork(steps ...Step) []Step {
 	})
 }
 
-func (b *builder) refs(wanted func(*mover) bool) []workload.Ref {
-	var refs []workload.Ref
-	for _, m := range b.movers {
-		if wanted(m) {
-			refs = append(refs, m.Ref)
-		}
-	}
-	return refs
-}
-
 func (b *builder) protectPhase() Phase {
 	var pdbs []Object
 	for _, pdb := range b.protection.PDBs {
@@ -45,9 +36,9 @@ func (b *builder) protectPhase() Phase {
 		Summary: "Replace safe-to-evict with protection that Karpenter honours. Nothing restarts.",
 		Steps: withWork(
 			Step{Kind: ApplyObjects, Objects: pdbs,
-				Summary: "Create " + counted(len(pdbs), "PodDisruptionBudget"), Undo: "Delete them"},
+				Summary: "Create " + wording.Count(len(pdbs), "PodDisruptionBudget"), Undo: "Delete them"},
 			Step{Kind: AnnotateTemplates, Workloads: annotated,
-				Summary: "Add do-not-disrupt to " + counted(len(annotated), "pod template"), Undo: "Remove the annotation"},
+				Summary: "Add do-not-disrupt to " + wording.Count(len(annotated), "pod template"), Undo: "Remove the annotation"},
 		),
 		Gate: "Every new PDB reports a status.",
 		Undo: "Delete the new PDBs and remove the annotations.",
@@ -69,13 +60,13 @@ func (b *builder) coexistPhase() Phase {
 		Summary: "Create the pools beside the groups, " + held + ", and prove that they launch nodes. No workload moves.",
 		Steps: withWork(
 			Step{Kind: ApplyObjects, Objects: append(objects, b.poolObjects(b.heldForm)...),
-				Summary: "Create " + counted(len(objects), "EC2NodeClass") + " and " + counted(len(b.pools), "NodePool"),
+				Summary: "Create " + wording.Count(len(objects), "EC2NodeClass") + " and " + wording.Count(len(b.pools), "NodePool"),
 				Undo:    "Delete the pools, then the classes"},
 			Step{Kind: TolerateDaemonSets, Workloads: daemonSets,
-				Summary: "Let " + counted(len(daemonSets), "DaemonSet") + " tolerate the migration taint",
+				Summary: "Let " + wording.Count(len(daemonSets), "DaemonSet") + " tolerate the migration taint",
 				Undo:    "Remove the toleration, once the tainted nodes are gone"},
 			Step{Kind: ProbePools, Pools: probed,
-				Summary: "Launch and remove a probe node for " + counted(len(probed), "pool"), Undo: "Remove any probe that is left"},
+				Summary: "Launch and remove a probe node for " + wording.Count(len(probed), "pool"), Undo: "Remove any probe that is left"},
 		),
 		Gate: "Every class and pool is Ready, and a probe node of each pool in use has come up with its DaemonSets.",
 		Undo: "Delete the pools and classes, and then remove any toleration from DaemonSets.",
@@ -102,7 +93,7 @@ func (b *builder) poolsInUse() []string {
 }
 
 func (b *builder) shiftPhase(i int) Phase {
-	workloads := counted(len(b.waves[i]), "workload")
+	workloads := wording.Count(len(b.waves[i]), "workload")
 	return Phase{
 		Name:    shiftName(i),
 		Summary: "Bring up nodes in every zone that the wave uses, then roll " + workloads + " onto them.",
@@ -116,9 +107,9 @@ func (b *builder) shiftPhase(i int) Phase {
 
 func (b *builder) cutoverPhase() Phase {
 	open := Step{Kind: ApplyObjects, Objects: b.poolObjects(b.openForm),
-		Summary: "Remove the migration taint from " + counted(len(b.pools), "NodePool"), Undo: "Taint the pools again"}
+		Summary: "Remove the migration taint from " + wording.Count(len(b.pools), "NodePool"), Undo: "Taint the pools again"}
 	if b.config.Strategy == config.Cordon {
-		open.Summary, open.Undo = "Raise the limits of "+counted(len(b.pools), "NodePool"), "Hold the pools at zero CPUs again"
+		open.Summary, open.Undo = "Raise the limits of "+wording.Count(len(b.pools), "NodePool"), "Hold the pools at zero CPUs again"
 	}
 	phase := Phase{
 		Name:    Cutover,
@@ -135,7 +126,7 @@ func (b *builder) cutoverPhase() Phase {
 		Summary: "Scale " + ca.Deployment.String() + " to zero, and clear the taints that it left", Undo: "Restore its replicas"}
 	phase.Gate, phase.Undo = "Cluster Autoscaler's pods are gone.", "Restore Cluster Autoscaler, then close the pools again."
 	if len(ca.NarrowTo) > 0 {
-		stop.Summary, stop.Undo = "Narrow "+ca.Deployment.String()+" to "+listed(b.groupNames(KeptAutoscaled)), "Restore its flags"
+		stop.Summary, stop.Undo = "Narrow "+ca.Deployment.String()+" to "+wording.List(b.groupNames(KeptAutoscaled)), "Restore its flags"
 		phase.Gate = "Cluster Autoscaler runs again, and scales only the groups that are kept autoscaled."
 	}
 	phase.Steps = append(phase.Steps, stop)
@@ -144,11 +135,11 @@ func (b *builder) cutoverPhase() Phase {
 
 func (b *builder) drainPhase() Phase {
 	groups := b.groupNames(Migrated, Home)
-	steps := []Step{{Kind: CordonGroups, Groups: groups, Summary: "Cordon the nodes of " + counted(len(groups), "group"), Undo: "Uncordon them"}}
+	steps := []Step{{Kind: CordonGroups, Groups: groups, Summary: "Cordon the nodes of " + wording.Count(len(groups), "group"), Undo: "Uncordon them"}}
 	for _, name := range groups {
 		floor := "until it is empty"
 		if nodes := int(b.byName[name].planned.Floor); nodes > 0 {
-			floor = "down to " + counted(nodes, "node")
+			floor = "down to " + wording.Count(nodes, "node")
 		}
 		steps = append(steps, Step{Kind: DrainGroups, Groups: []string{name},
 			Summary: "Drain " + name + " " + floor,
@@ -168,7 +159,7 @@ func (b *builder) finalizePhase() Phase {
 		Name:    Finalize,
 		Summary: "Remove what only the migration needed, and let Karpenter consolidate.",
 		Steps: withWork(Step{Kind: ApplyObjects, Objects: b.poolObjects(lastingForm),
-			Summary: "Set the lasting limits and disruption settings of " + counted(len(b.pools), "NodePool"),
+			Summary: "Set the lasting limits and disruption settings of " + wording.Count(len(b.pools), "NodePool"),
 			Undo:    "Restore the migration's limits, and stop disruption"}),
 		Gate: "The pools are Ready with their lasting settings.",
 		Undo: "Stop the pools' disruption, so that no pod moves while the groups come back.",
@@ -195,16 +186,16 @@ func (b *builder) finalizePhase() Phase {
 	return phase
 }
 
-func removal(patch string, listed int, noun string) string {
-	if listed == 0 {
+func removal(patch string, count int, noun string) string {
+	if count == 0 {
 		return fmt.Sprintf("Remove the %s from any %s that an earlier plan patched", patch, noun)
 	}
-	return fmt.Sprintf("Remove the %s from %s", patch, counted(listed, noun))
+	return fmt.Sprintf("Remove the %s from %s", patch, wording.Count(count, noun))
 }
 
 func (b *builder) retirePhase() Phase {
 	groups := b.groupNames(Migrated)
-	steps := withWork(Step{Kind: DeleteGroups, Groups: groups, Summary: "Delete " + counted(len(groups), "emptied group"), Undo: "None"})
+	steps := withWork(Step{Kind: DeleteGroups, Groups: groups, Summary: "Delete " + wording.Count(len(groups), "emptied group"), Undo: "None"})
 	if ca := b.plan.Autoscaler; ca != nil && len(b.groupNames(KeptAutoscaled)) == 0 {
 		steps = append(steps, Step{Kind: DeleteAutoscaler, Summary: "Delete " + ca.Deployment.String(), Undo: "None"})
 	}

@@ -26,9 +26,31 @@ func (b *builder) applyWaivers() {
 // giveVerdicts lets a blocker count against every group that its subject is on.
 // A warning counts only when it is about the group itself.
 func (b *builder) giveVerdicts() {
-	own, hosts := map[string][]*group{}, map[string][]*group{}
 	for _, g := range b.groups {
 		g.planned.Verdict = Ready
+	}
+	own, hosts := b.groupsBySubject()
+	for _, f := range b.plan.Findings {
+		switch groups := own[f.Subject]; {
+		case f.Waived != "", f.Severity == finding.Info:
+		case f.Severity == finding.Warning:
+			judge(groups, NeedsDecision)
+		case len(groups) > 0:
+			judge(groups, Blocked)
+		case needsOnlyConsent(f):
+			judge(converted(hosts[f.Subject]), NeedsDecision)
+		case len(converted(hosts[f.Subject])) > 0:
+			judge(converted(hosts[f.Subject]), Blocked)
+		default:
+			judge(converted(b.groups), Blocked)
+		}
+	}
+}
+
+// groupsBySubject returns the groups that a finding's subject stands for, and those that it runs on.
+func (b *builder) groupsBySubject() (own, hosts map[string][]*group) {
+	own, hosts = map[string][]*group{}, map[string][]*group{}
+	for _, g := range b.groups {
 		own[g.subject()] = []*group{g}
 		for _, pool := range g.planned.Pools {
 			own["NodePool/"+pool] = append(own["NodePool/"+pool], g)
@@ -50,21 +72,7 @@ func (b *builder) giveVerdicts() {
 	if ca := b.plan.Autoscaler; ca != nil {
 		delete(hosts, ca.Deployment.String())
 	}
-	for _, f := range b.plan.Findings {
-		switch groups := own[f.Subject]; {
-		case f.Waived != "", f.Severity == finding.Info:
-		case f.Severity == finding.Warning:
-			judge(groups, NeedsDecision)
-		case len(groups) > 0:
-			judge(groups, Blocked)
-		case needsOnlyConsent(f):
-			judge(converted(hosts[f.Subject]), NeedsDecision)
-		case len(converted(hosts[f.Subject])) > 0:
-			judge(converted(hosts[f.Subject]), Blocked)
-		default:
-			judge(converted(b.groups), Blocked)
-		}
-	}
+	return own, hosts
 }
 
 func converted(groups []*group) []*group {

@@ -20,14 +20,9 @@ func (w Waiver) Covers(code, subject string) bool {
 	return w.Code == code && (w.Subject == "" || matches(w.Subject, subject))
 }
 
-// Names reports whether the wave lists the workload, given as Kind/namespace/name.
-func (w Wave) Names(workload string) bool {
-	return slices.ContainsFunc(w.Workloads, func(pattern string) bool { return matches(pattern, workload) })
-}
-
-// Picks reports whether the wave matches the workload by name, namespace or pod labels.
+// Picks reports whether the wave matches the workload, given as Kind/namespace/name, by name, namespace or pod labels.
 func (w Wave) Picks(workload, namespace string, podLabels map[string]string) bool {
-	if w.Names(workload) || slices.ContainsFunc(w.Namespaces, func(pattern string) bool { return matches(pattern, namespace) }) {
+	if anyMatches(w.Workloads, workload) || anyMatches(w.Namespaces, namespace) {
 		return true
 	}
 	selector, err := metav1.LabelSelectorAsSelector(w.Selector)
@@ -37,4 +32,8 @@ func (w Wave) Picks(workload, namespace string, podLabels map[string]string) boo
 func matches(pattern, subject string) bool {
 	matched, err := path.Match(pattern, subject)
 	return err == nil && matched
+}
+
+func anyMatches(patterns []string, subject string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return matches(pattern, subject) })
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
@@ -57,22 +58,19 @@ func Files(p *plan.Plan) ([]File, error) {
 		Install: *p.Karpenter.Install, version: p.Karpenter.Version, objects: p.ObjectsAfter(plan.Finalize),
 		cluster: p.Cluster.Name, clusterARN: clusterARN, name: resourceName(p.Cluster.Name, clusterARN.Region),
 	}
-	var files []File
-	for _, document := range []struct {
-		name  string
-		value any
-	}{{policyFile, k.controllerPolicy()}, {trustFile, k.trustPolicy()}, {queueFile, k.queueStack()}} {
-		text, err := json.MarshalIndent(document.value, "", "  ")
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", document.name, err)
-		}
-		files = append(files, File{document.name, append(text, '\n')})
-	}
 	values, err := yaml.Marshal(k.values())
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", valuesFile, err)
 	}
-	files = append(files[:2:2], File{scriptFile, []byte(k.script())}, files[2], File{valuesFile, values})
+	files := []File{{scriptFile, []byte(k.script())}, {valuesFile, values}}
+	for name, document := range map[string]any{policyFile: k.controllerPolicy(), trustFile: k.trustPolicy(), queueFile: k.queueStack()} {
+		text, err := json.MarshalIndent(document, "", "  ")
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		files = append(files, File{name, append(text, '\n')})
+	}
+	slices.SortFunc(files, func(a, b File) int { return strings.Compare(a.Name, b.Name) })
 	return files, nil
 }
 
@@ -81,13 +79,15 @@ var notInName = regexp.MustCompile(`[^A-Za-z0-9-]`)
 // resourceName fits IAM's 64 characters and CloudFormation's alphabet. It has
 // the region because roles are global, and cluster names are not.
 func resourceName(cluster, region string) string {
+	const longest = 64
 	name := "karpenter-" + cluster + "-" + region
-	if len(name) <= 64 && !notInName.MatchString(name) {
+	if len(name) <= longest && !notInName.MatchString(name) {
 		return name
 	}
 	sum := sha256.Sum256([]byte(name))
+	suffix := fmt.Sprintf("-%x", sum[:4])
 	name = notInName.ReplaceAllString(name, "-")
-	return fmt.Sprintf("%s-%x", name[:min(len(name), 55)], sum[:4])
+	return name[:min(len(name), longest-len(suffix))] + suffix
 }
 
 func (k kit) arn(service, region, account, resource string) string {

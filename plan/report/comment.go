@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"html"
 	"strings"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 )
 
 const (
@@ -13,6 +15,8 @@ const (
 	cutNoticeRoom = 500
 	// inlineLimit keeps one huge value from crowding out everything else.
 	inlineLimit = 1500
+	// titleLimit does the same for the title of a section.
+	titleLimit = 200
 	// fairShare is what a section may take before the later ones have had any.
 	fairShare = 8000
 )
@@ -46,36 +50,40 @@ func (s section) opening() string {
 	if remark == "" {
 		remark = fmt.Sprint(len(s.items))
 	}
-	text := func(raw string) string { return summaryEscaper.Replace(html.EscapeString(clip(raw, 200))) }
+	text := func(raw string) string { return summaryEscaper.Replace(html.EscapeString(clip(raw, titleLimit))) }
 	return fmt.Sprintf("\n%s<summary><b>%s</b> (%s)</summary>\n\n%s", tag, text(s.title), text(remark), s.header)
 }
 
 func (s section) closing(shown int) string {
 	if shown < len(s.items) {
-		return fmt.Sprintf("\n_%s cut._\n\n</details>\n", count(len(s.items)-shown, "more "+s.noun))
+		return fmt.Sprintf("\n_%s cut._\n\n</details>\n", wording.Count(len(s.items)-shown, "more "+s.noun))
 	}
 	return "\n</details>\n"
 }
 
-// comment lays out the head and as much of the sections as fits. Command prints the rest.
-func comment(head string, sections []section, command string) string {
-	room := commentLimit - cutNoticeRoom - len(head)
+// share returns how many items of each section fit in the room.
+func share(room int, sections []section) []int {
 	shown := make([]int, len(sections))
-	for _, share := range []int{fairShare, commentLimit} {
+	for _, most := range []int{fairShare, commentLimit} {
 		for i, s := range sections {
 			for spent := 0; shown[i] < len(s.items); shown[i]++ {
 				cost := len(s.items[shown[i]])
 				if shown[i] == 0 {
 					cost += len(s.opening()) + len(s.closing(0))
 				}
-				if spent += cost; cost > room || spent > share {
+				if spent += cost; cost > room || spent > most {
 					break
 				}
 				room -= cost
 			}
 		}
 	}
+	return shown
+}
 
+// comment lays out the head and as much of the sections as fits. Command prints the rest.
+func comment(head string, sections []section, command string) string {
+	shown := share(commentLimit-cutNoticeRoom-len(head), sections)
 	var out strings.Builder
 	var nouns []string
 	cut := map[string]int{}
@@ -91,7 +99,7 @@ func comment(head string, sections []section, command string) string {
 		}
 	}
 	if len(nouns) > 0 {
-		counts := mapped(nouns, func(noun string) string { return count(cut[noun], noun) })
+		counts := mapped(nouns, func(noun string) string { return wording.Count(cut[noun], noun) })
 		head += fmt.Sprintf("\n> Cut to fit one comment: %s. `%s %s` prints everything as text.\n", strings.Join(counts, ", "), program, command)
 	}
 	return head + out.String()

@@ -9,6 +9,7 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 )
 
 const noChanges = "No differences."
@@ -43,7 +44,7 @@ func diffTotal(changes []plan.Change) string {
 	if len(changes) == 0 {
 		return noChanges
 	}
-	return count(len(changes), "change") + ": " + verbTally(changes) + "."
+	return wording.Count(len(changes), "change") + ": " + verbTally(changes) + "."
 }
 
 // byPhase splits changes into runs of one phase.

@@ -1,6 +1,3 @@
-// Package report renders plans, changes and the catalog of findings for people
-// and for programs. Every format masks likely secrets, and keeps the cluster's
-// own text from being read as markup or as terminal controls.
 package report
 
 import (
@@ -9,7 +6,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"mvdan.cc/sh/v3/syntax"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 )
 
 // Escape returns text as one line that is safe to print on a terminal. Control
@@ -36,15 +33,4 @@ func escapeExcept(text, kept string) string {
 }
 
 // Command joins arguments into a line that a shell reads back as those arguments.
-func Command(args ...string) string {
-	words := make([]string, len(args))
-	for i, arg := range args {
-		word, err := syntax.Quote(arg, syntax.LangBash)
-		if err != nil {
-			// Only a NUL cannot be quoted, and no argument can hold one.
-			word, _ = syntax.Quote(Escape(arg), syntax.LangBash)
-		}
-		words[i] = word
-	}
-	return strings.Join(words, " ")
-}
+func Command(args ...string) string { return wording.Command(args...) }

@@ -2,10 +2,12 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 )
 
 // level is a finding's severity once waivers are counted, gravest first.
@@ -47,9 +49,9 @@ func tallyOf(findings []finding.Finding) tally {
 }
 
 func (t tally) String() string {
-	text := count(t[blocker], "blocker") + ", " + count(t[warning], "warning") + ", " + say("%d info", t[info]).Text
+	text := fmt.Sprintf("%s, %s, %d info", wording.Count(t[blocker], "blocker"), wording.Count(t[warning], "warning"), t[info])
 	if t[waived] > 0 {
-		text += say(", %d waived", t[waived]).Text
+		text += fmt.Sprintf(", %d waived", t[waived])
 	}
 	return text
 }

@@ -10,6 +10,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 )
 
 // The geometry of the picture, in SVG units.
@@ -22,6 +23,8 @@ const (
 	flowTop      = 28
 	widestBand   = 36
 	thinnestBand = 2
+	// The room that one letter of a box's text needs.
+	titleLetter, detailLetter = 11, 7
 )
 
 // flow is the picture of groups, on the left, flowing into pools.
@@ -69,7 +72,7 @@ func flowOf(p *plan.Plan) flow {
 			right = left
 		}
 		verdict := verdictSpan(group.Verdict)
-		source := newBox(0, left, groupWidth, group.Name, joinPresent(" · ", count(group.Nodes, "node"), groupKind(group), group.Owner))
+		source := newBox(0, left, groupWidth, group.Name, joinPresent(" · ", wording.Count(group.Nodes, "node"), groupKind(group), group.Owner))
 		source.Badge = verdict
 		f.Boxes = append(f.Boxes, source)
 		var rows []int
@@ -106,7 +109,7 @@ func flowOf(p *plan.Plan) flow {
 func newBox(x, row, width int, title, detail string) box {
 	return box{
 		X: x, Y: flowTop + row*boxPitch, Width: width, Height: boxHeight,
-		Title: clip(title, width/11), Detail: clip(detail, width/7), Tooltip: title + ": " + detail,
+		Title: clip(title, width/titleLetter), Detail: clip(detail, width/detailLetter), Tooltip: title + ": " + detail,
 	}
 }
 
@@ -130,8 +133,8 @@ func poolDetail(pool *karpv1.NodePool) string {
 	}
 	zones := ""
 	if n := len(values[corev1.LabelTopologyZone]); n > 0 {
-		zones = count(n, "zone")
+		zones = wording.Count(n, "zone")
 	}
 	types := values[corev1.LabelInstanceTypeStable]
-	return joinPresent(" · ", strings.Join(values[karpv1.CapacityTypeLabelKey], " or "), zones, cmp.Or(some(types, 2), "types by attribute"))
+	return joinPresent(" · ", strings.Join(values[karpv1.CapacityTypeLabelKey], " or "), zones, cmp.Or(wording.First(2, types), "types by attribute"))
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/forecast"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 )
 
 const (
@@ -39,14 +40,14 @@ func peakNodes(f *forecast.Forecast) string {
 	if f.PeakSurge.Nodes == nil || *f.PeakSurge.Nodes <= 0 {
 		return ""
 	}
-	return "a peak of " + count(*f.PeakSurge.Nodes, "extra node")
+	return "a peak of " + wording.Count(*f.PeakSurge.Nodes, "extra node")
 }
 
 func nodeCount(f forecast.Fleet) string {
 	if f.Nodes == nil {
 		return ""
 	}
-	return count(*f.Nodes, "node")
+	return wording.Count(*f.Nodes, "node")
 }
 
 func hourly(f forecast.Fleet) string {

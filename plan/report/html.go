@@ -15,6 +15,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 	"github.com/karpentermigrate/karpenter-migrate/plan/forecast"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 )
 
 var (
@@ -30,7 +31,7 @@ var pageTemplate = sync.OnceValues(func() (*template.Template, error) {
 	return template.New("page").Funcs(template.FuncMap{
 		"level":    func(f finding.Finding) span { return levelOf(f).span() },
 		"fate":     fateSpan,
-		"subjects": func(step plan.Step) string { return some(stepSubjects(step), 30) },
+		"subjects": func(step plan.Step) string { return wording.First(30, stepSubjects(step)) },
 		"stops":    stops,
 		"prose":    prose,
 	}).Parse(pageText)
@@ -125,9 +126,12 @@ func pageOf(p *plan.Plan) (*page, error) {
 	slices.SortFunc(content.Codes, func(a, b bucket) int { return cmp.Compare(a.Name, b.Name) })
 	blocked := firstBlocked(p)
 	for i, phase := range p.Phases {
-		card := phaseCard{Phase: phase, Facts: phaseFacts(p, phase), Duration: phaseDuration(p, phase.Name), Blocked: i >= blocked, Final: phase.Name == plan.Retire}
+		card := phaseCard{
+			Phase: phase, Facts: phaseFacts(p, phase), Duration: phaseDuration(p, phase.Name),
+			Blocked: i >= blocked, Final: phase.Name == plan.Retire,
+		}
 		if pods := restartedPods(p, phase.Name); pods > 0 {
-			card.Restarts = count(pods, "restart")
+			card.Restarts = wording.Count(pods, "restart")
 		}
 		content.Phases = append(content.Phases, card)
 	}
@@ -149,11 +153,11 @@ func decisions(p *plan.Plan) (shown []decision, more string) {
 	const most = 6
 	l, codes := gravest(p)
 	if len(codes) > most+1 {
-		codes, more = codes[:most], count(len(codes)-most, "more kind")+" of "+l.span().Text
+		codes, more = codes[:most], wording.Count(len(codes)-most, "more kind")+" of "+l.span().Text
 	}
 	return mapped(codes, func(code bucket) decision {
 		known, _ := finding.Lookup(code.Name)
-		return decision{Code: code.Name, Title: cmp.Or(known.Title, code.Name), Subjects: some(code.subjects(), 2)}
+		return decision{Code: code.Name, Title: cmp.Or(known.Title, code.Name), Subjects: wording.First(2, code.subjects())}
 	}), more
 }
 

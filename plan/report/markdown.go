@@ -3,11 +3,13 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 )
 
 // Markdown writes the plan as one pull-request comment: the summary, then folded
@@ -17,7 +19,8 @@ func Markdown(w io.Writer, p *plan.Plan) error {
 	word, sentence := verdict(p)
 	var head strings.Builder
 	fmt.Fprintf(&head, "## Karpenter migration plan for %s\n\n**%s:** %s\n\n", inline(clusterName(p)), word.Text, inline(sentence))
-	for _, f := range append([]fact{{"Cluster", clusterDetails(p)}}, append(overview(p), fact{"Phases", phaseChain(p)}, fact{"Config", settings(p)})...) {
+	facts := slices.Concat([]fact{{"Cluster", clusterDetails(p)}}, overview(p), []fact{{"Phases", phaseChain(p)}, {"Config", settings(p)}})
+	for _, f := range facts {
 		if f.Text != "" {
 			fmt.Fprintf(&head, "- **%s:** %s\n", f.Label, inline(f.Text))
 		}
@@ -89,7 +92,7 @@ func phaseItem(p *plan.Plan, phase plan.Phase) string {
 	var item strings.Builder
 	fmt.Fprintf(&item, "**%s:** %s\n\n", inline(phase.Name), inline(phase.Summary))
 	for i, step := range phase.Steps {
-		fmt.Fprintf(&item, "%d. %s%s\n", i+1, inline(step.Summary), prefixed("<br>On: ", inline(some(stepSubjects(step), 8))))
+		fmt.Fprintf(&item, "%d. %s%s\n", i+1, inline(step.Summary), prefixed("<br>On: ", inline(wording.First(8, stepSubjects(step)))))
 	}
 	item.WriteString("\n")
 	for _, f := range phaseFacts(p, phase) {

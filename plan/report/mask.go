@@ -125,11 +125,3 @@ func toYAML(value any) (string, error) {
 	err := encoder.Close()
 	return out.String(), err
 }
-
-func mapped[T, U any](items []T, convert func(T) U) []U {
-	out := make([]U, len(items))
-	for i, item := range items {
-		out[i] = convert(item)
-	}
-	return out
-}

@@ -2,17 +2,20 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 )
 
 const (
-	program       = "karpenter-migrate"
 	summaryLines  = 35
 	summaryGroups = 7
+	// The columns that a group's name and a finding's subject may take.
+	nameWidth, subjectWidth = 28, 50
 )
 
 // Summary writes the one screen that follows planning. Path is where the plan was saved.
@@ -30,26 +33,14 @@ func Summary(w io.Writer, p *plan.Plan, path string) error {
 	word, sentence := verdict(p)
 	s.line()
 	s.clipped(word, say(": %s", sentence))
-	s.summarizeFindings(p, summaryLines-s.lines-len(next.Rows)-2)
+	const headingLines = 2
+	s.summarizeFindings(p, summaryLines-s.lines-len(next.Rows)-headingLines)
 	s.heading("Next")
 	s.table(next, s.line)
 	return s.flush(w)
 }
 
-func label(text string) span { return span{say("%-9s", text).Text, strong} }
-
-func phaseChain(p *plan.Plan) string {
-	var names []string
-	for i, phase := range p.Phases {
-		amidShifts := i > 0 && i+1 < len(p.Phases) &&
-			strings.HasPrefix(p.Phases[i-1].Name, plan.ShiftPrefix) && strings.HasPrefix(p.Phases[i+1].Name, plan.ShiftPrefix)
-		if amidShifts {
-			phase.Name = "…"
-		}
-		names = append(names, phase.Name)
-	}
-	return strings.Join(slices.Compact(names), " → ")
-}
+func label(text string) span { return span{fmt.Sprintf("%-9s", text), strong} }
 
 func (s *screen) summarizeGroups(groups []plan.Group) {
 	if len(groups) == 0 {
@@ -64,7 +55,7 @@ func (s *screen) summarizeGroups(groups []plan.Group) {
 		shown = shown[:summaryGroups-1]
 	}
 	for i := range shown {
-		shown[i].Name = clip(shown[i].Name, 28)
+		shown[i].Name = clip(shown[i].Name, nameWidth)
 	}
 	s.line()
 	t := groupTable(shown)
@@ -72,7 +63,7 @@ func (s *screen) summarizeGroups(groups []plan.Group) {
 	t.Rows = mapped(t.Rows, func(row []span) []span { return slices.Delete(row, kindColumn, kindColumn+1) })
 	s.table(t, s.clipped)
 	if hidden := len(groups) - len(shown); hidden > 0 {
-		s.line(span{"  and " + count(hidden, "more group"), muted})
+		s.line(span{"  and " + wording.Count(hidden, "more group"), muted})
 	}
 }
 
@@ -86,12 +77,12 @@ func (s *screen) summarizeFindings(p *plan.Plan, room int) {
 	var t table
 	for _, code := range shown {
 		subjects := code.subjects()
-		subjects[0] = clip(subjects[0], 50)
-		t.Rows = append(t.Rows, []span{{code.Name, l.span().Tone}, {Text: some(subjects, 1)}})
+		subjects[0] = clip(subjects[0], subjectWidth)
+		t.Rows = append(t.Rows, []span{{code.Name, l.span().Tone}, {Text: wording.First(1, subjects)}})
 	}
 	s.table(t, s.clipped)
 	if hidden := len(codes) - len(shown); hidden > 0 {
-		s.line(span{"  and " + count(hidden, "more kind") + " of " + l.span().Text, muted})
+		s.line(span{"  and " + wording.Count(hidden, "more kind") + " of " + l.span().Text, muted})
 	}
 }
 

@@ -1,11 +1,13 @@
 package report
 
 import (
+	"fmt"
 	"io"
 	"strings"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 )
 
 // Text writes the whole plan for a terminal.
@@ -29,15 +31,6 @@ func Text(w io.Writer, p *plan.Plan) error {
 	return s.flush(w)
 }
 
-func settings(p *plan.Plan) string {
-	var consent []string
-	for _, c := range p.Settings.Consent {
-		consent = append(consent, string(c.Allow)+" for "+c.Subject)
-	}
-	return joinPresent(", ", prefixed("strategy ", string(p.Settings.Strategy)), prefixed("protection ", string(p.Settings.Protection)),
-		prefixed("consent to ", some(consent, 20)))
-}
-
 func (s *screen) titledTable(title string, t table) {
 	if len(t.Rows) > 0 {
 		s.heading(title)
@@ -56,7 +49,7 @@ func (s *screen) findings(p *plan.Plan) {
 		s.heading("  " + subject.Name)
 		for i, f := range subject.Findings {
 			l := levelOf(f).span()
-			s.line(span{say("    %-9s", l.Text).Text, l.Tone}, span{f.Code, l.Tone}, span{prefixed("  ", stops(f)), muted})
+			s.line(span{fmt.Sprintf("    %-9s", l.Text), l.Tone}, span{f.Code, l.Tone}, span{prefixed("  ", stops(f)), muted})
 			s.paragraph(span{Text: indent}, f.Message)
 			switch fixFollows := i+1 < len(subject.Findings) && subject.Findings[i+1].Fix == f.Fix && subject.Findings[i+1].Waived == ""; {
 			case f.Waived != "":
@@ -82,29 +75,16 @@ func (s *screen) phases(p *plan.Plan) {
 		for n, step := range phase.Steps {
 			s.paragraph(say("    %d. ", n+1), step.Summary)
 			if subjects := stepSubjects(step); len(subjects) > 0 {
-				s.paragraph(span{"       On:   ", muted}, some(subjects, 12))
+				s.paragraph(span{"       On:   ", muted}, wording.First(12, subjects))
 			}
 			if step.Undo != "" {
 				s.paragraph(span{"       Undo: ", muted}, step.Undo)
 			}
 		}
 		for _, f := range phaseFacts(p, phase) {
-			s.paragraph(span{say("    %-11s", f.Label+":").Text, muted}, f.Text)
+			s.paragraph(span{fmt.Sprintf("    %-11s", f.Label+":"), muted}, f.Text)
 		}
 	}
-}
-
-func phaseFacts(p *plan.Plan, phase plan.Phase) []fact {
-	var facts []fact
-	for _, f := range []fact{
-		{"Done when", phase.Gate}, {"Restarts", restarts(p, phase.Name)},
-		{"Takes", prefixed("about ", phaseDuration(p, phase.Name))}, {"Undo", phase.Undo},
-	} {
-		if f.Text != "" {
-			facts = append(facts, f)
-		}
-	}
-	return facts
 }
 
 func (s *screen) forecast(p *plan.Plan) {
@@ -133,7 +113,7 @@ func (s *screen) ledgers(p *plan.Plan) {
 
 func (s *screen) entry(entry nodegroup.Entry) {
 	fate := fateSpan(entry.Fate)
-	lead := span{say("    %-15s", fate.Text).Text, fate.Tone}
+	lead := span{fmt.Sprintf("    %-15s", fate.Text), fate.Tone}
 	indent := span{Text: strings.Repeat(" ", width(lead.Text)+2)}
 	from := joinPresent(": ", entry.Setting, entry.Value)
 	to := prefixed("→ ", joinPresent(": ", entry.Target, entry.Result))

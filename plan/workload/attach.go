@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -75,17 +74,6 @@ func (s *Set) attachPDBs(pdbs []*policyv1.PodDisruptionBudget) {
 			w.PDBs = append(w.PDBs, pdbs[i])
 		}
 	}
-}
-
-// LabelSets returns the labels of the template and of the pods, with runs of equal sets given once.
-func (w *Workload) LabelSets() []labels.Set {
-	sets := []labels.Set{w.Template.Labels}
-	for _, pod := range w.Pods {
-		if !maps.Equal(sets[len(sets)-1], pod.Labels) {
-			sets = append(sets, pod.Labels)
-		}
-	}
-	return sets
 }
 
 func (s *Set) attachClaims(claims []*corev1.PersistentVolumeClaim) {

@@ -4,11 +4,11 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
 )
 
 // MigrationTaintKey keeps workloads off the new nodes until they are shifted.
@@ -37,35 +37,13 @@ const (
 	Roll Edit = "roll"
 )
 
-// TemplateOf returns the pod template inside a typed controller, or nil.
-func TemplateOf(object metav1.Object) *corev1.PodTemplateSpec {
-	switch object := object.(type) {
-	case *appsv1.Deployment:
-		return &object.Spec.Template
-	case *appsv1.StatefulSet:
-		return &object.Spec.Template
-	case *appsv1.DaemonSet:
-		return &object.Spec.Template
-	case *appsv1.ReplicaSet:
-		return &object.Spec.Template
-	case *batchv1.Job:
-		return &object.Spec.Template
-	case *batchv1.CronJob:
-		return &object.Spec.JobTemplate.Spec.Template
-	}
-	return nil
-}
-
 // In reports whether the template has the edit.
 func (e Edit) In(template *corev1.PodTemplateSpec) bool {
 	switch e {
 	case Tolerate:
 		return slices.ContainsFunc(template.Spec.Tolerations, isMigrationToleration)
 	case Pin:
-		terms := requiredTerms(&template.Spec)
-		return len(terms) > 0 && !slices.ContainsFunc(terms, func(term corev1.NodeSelectorTerm) bool {
-			return !slices.ContainsFunc(term.MatchExpressions, isPin)
-		})
+		return alwaysRequires(&template.Spec, isPin)
 	}
 	return template.Annotations[e.annotation()] != ""
 }
@@ -110,7 +88,7 @@ func (e Edit) annotation() string {
 
 // RequireNode adds a requirement to every alternative of the pod's required node affinity.
 func RequireNode(spec *corev1.PodSpec, requirement corev1.NodeSelectorRequirement) {
-	if len(requiredTerms(spec)) == 0 {
+	if len(podspec.NodeTerms(spec)) == 0 {
 		if spec.Affinity == nil {
 			spec.Affinity = &corev1.Affinity{}
 		}
@@ -121,14 +99,14 @@ func RequireNode(spec *corev1.PodSpec, requirement corev1.NodeSelectorRequiremen
 			NodeSelectorTerms: []corev1.NodeSelectorTerm{{}},
 		}
 	}
-	terms := requiredTerms(spec)
+	terms := podspec.NodeTerms(spec)
 	for i := range terms {
 		terms[i].MatchExpressions = append(terms[i].MatchExpressions, requirement)
 	}
 }
 
 func unpin(spec *corev1.PodSpec) {
-	terms := requiredTerms(spec)
+	terms := podspec.NodeTerms(spec)
 	unconstrained := false
 	for i := range terms {
 		term := &terms[i]
@@ -152,24 +130,6 @@ func unpin(spec *corev1.PodSpec) {
 	if *spec.Affinity == (corev1.Affinity{}) {
 		spec.Affinity = nil
 	}
-}
-
-// AvoidsKarpenter reports whether the pod refuses Karpenter's nodes, as Karpenter's controller does.
-func AvoidsKarpenter(spec *corev1.PodSpec) bool {
-	terms := requiredTerms(spec)
-	return len(terms) > 0 && !slices.ContainsFunc(terms, func(term corev1.NodeSelectorTerm) bool {
-		return !slices.ContainsFunc(term.MatchExpressions, func(r corev1.NodeSelectorRequirement) bool {
-			return r.Key == karpv1.NodePoolLabelKey && r.Operator == corev1.NodeSelectorOpDoesNotExist
-		})
-	})
-}
-
-func requiredTerms(spec *corev1.PodSpec) []corev1.NodeSelectorTerm {
-	if spec.Affinity == nil || spec.Affinity.NodeAffinity == nil ||
-		spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
-		return nil
-	}
-	return spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
 }
 
 func isMigrationToleration(t corev1.Toleration) bool { return t.Key == MigrationTaintKey }

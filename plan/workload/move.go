@@ -41,10 +41,15 @@ const (
 
 // Harm returns the consent that evicting a pod which moves this way needs, if any.
 func (m Move) Harm() (config.Harm, bool) {
-	harm, needed := map[Move]config.Harm{
-		Wait: config.InterruptJob, Restart: config.Downtime, Remove: config.EvictBarePod,
-	}[m]
-	return harm, needed
+	switch m {
+	case Wait:
+		return config.InterruptJob, true
+	case Restart:
+		return config.Downtime, true
+	case Remove:
+		return config.EvictBarePod, true
+	}
+	return "", false
 }
 
 // DrainMove returns how a drain moves the workload.

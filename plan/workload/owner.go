@@ -18,6 +18,11 @@ type Owner struct {
 	Reverts bool
 }
 
+const operator = "operator"
+
+// IsOperator reports whether another controller writes the object, and would undo a patch at once.
+func (o Owner) IsOperator() bool { return o.Tool == operator }
+
 // String names the owner, such as "Argo CD (shop)". It is empty for no owner.
 func (o Owner) String() string {
 	if o.Name == "" {
@@ -26,16 +31,12 @@ func (o Owner) String() string {
 	return o.Tool + " (" + o.Name + ")"
 }
 
-// Owner returns the tool that manages the workload's controller.
+// Owner returns the tool that manages the workload's controller, as far as its metadata shows.
 func (w *Workload) Owner() Owner {
 	if w.Object == nil {
 		return Owner{}
 	}
-	return OwnerOf(w.Object)
-}
-
-// OwnerOf returns the tool that manages an object, as far as its metadata shows.
-func OwnerOf(object metav1.Object) Owner {
+	object := w.Object
 	labels, annotations := object.GetLabels(), object.GetAnnotations()
 	managedBy := labels["app.kubernetes.io/managed-by"]
 	writtenBy := func(manager string) bool {
@@ -45,7 +46,7 @@ func OwnerOf(object metav1.Object) Owner {
 	// Operators copy their resource's labels down, and Argo CD and Flux render
 	// Helm charts, so the order of these tests matters.
 	if controller := metav1.GetControllerOfNoCopy(object); controller != nil {
-		return Owner{Tool: "operator", Name: controller.Kind + "/" + controller.Name, Reverts: true}
+		return Owner{Tool: operator, Name: controller.Kind + "/" + controller.Name, Reverts: true}
 	}
 	tracked, _, _ := strings.Cut(annotations["argocd.argoproj.io/tracking-id"], ":")
 	if app := cmp.Or(tracked, labels["argocd.argoproj.io/instance"]); app != "" || writtenBy("argocd-controller") {

@@ -8,7 +8,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
-func TestOwnerOf(t *testing.T) {
+func TestOwner(t *testing.T) {
 	type keys = map[string]string
 	helm := keys{"app.kubernetes.io/managed-by": "Helm", "app.kubernetes.io/instance": "web"}
 	for _, test := range []struct {
@@ -26,7 +26,7 @@ func TestOwnerOf(t *testing.T) {
 		{metav1.ObjectMeta{Labels: keys{"eks.amazonaws.com/component": "coredns"}}, "EKS add-on (coredns)", false},
 		{metav1.ObjectMeta{Labels: helm, OwnerReferences: []metav1.OwnerReference{{Kind: "Prometheus", Name: "main", Controller: new(true)}}}, "operator (Prometheus/main)", true},
 	} {
-		if got := workload.OwnerOf(&test.meta); got.String() != test.want || got.Reverts != test.reverts {
+		if got := (&workload.Workload{Object: &test.meta}).Owner(); got.String() != test.want || got.Reverts != test.reverts {
 			t.Errorf("%v: got %+v, want %q with Reverts %t", &test.meta, got, test.want, test.reverts)
 		}
 	}

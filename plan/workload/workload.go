@@ -3,10 +3,15 @@
 package workload
 
 import (
+	"maps"
+
+	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // Workload is a top-level controller, or a bare pod, with what belongs to it.
@@ -40,26 +45,32 @@ func (w *Workload) Ready() int32 {
 	return ready
 }
 
-// IsReady reports whether the pod serves: it is ready and not terminating.
-func IsReady(pod *corev1.Pod) bool {
-	if pod.DeletionTimestamp != nil {
-		return false
-	}
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodReady {
-			return condition.Status == corev1.ConditionTrue
+// LabelSets returns the labels of the template and of the pods, with runs of equal sets given once.
+func (w *Workload) LabelSets() []labels.Set {
+	sets := []labels.Set{w.Template.Labels}
+	for _, pod := range w.Pods {
+		if !maps.Equal(sets[len(sets)-1], pod.Labels) {
+			sets = append(sets, pod.Labels)
 		}
 	}
-	return false
+	return sets
 }
 
-// IsFinished reports whether the pod has run to its end.
-func IsFinished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
-// IsMirror reports whether the pod is the API's copy of a kubelet's static pod.
-func IsMirror(pod *corev1.Pod) bool {
-	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	return mirror
+// TemplateOf returns the pod template inside a typed controller, or nil.
+func TemplateOf(object metav1.Object) *corev1.PodTemplateSpec {
+	switch object := object.(type) {
+	case *appsv1.Deployment:
+		return &object.Spec.Template
+	case *appsv1.StatefulSet:
+		return &object.Spec.Template
+	case *appsv1.DaemonSet:
+		return &object.Spec.Template
+	case *appsv1.ReplicaSet:
+		return &object.Spec.Template
+	case *batchv1.Job:
+		return &object.Spec.Template
+	case *batchv1.CronJob:
+		return &object.Spec.JobTemplate.Spec.Template
+	}
+	return nil
 }

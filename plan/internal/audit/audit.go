@@ -3,16 +3,15 @@
 package audit
 
 import (
-	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"mvdan.cc/sh/v3/syntax"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
@@ -126,19 +125,14 @@ func running(spec *corev1.PodSpec) []*corev1.Container {
 	return containers
 }
 
+// list writes a few names as prose: "a, b and c".
 func list(names []string) string {
 	const most = 4
 	switch last := len(names) - 1; {
 	case len(names) > most:
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most-1], ", "), len(names)-most+1)
+		return wording.First(most-1, names)
 	case last > 0:
 		return strings.Join(names[:last], ", ") + " and " + names[last]
 	}
 	return strings.Join(names, "")
-}
-
-// shellWord quotes text for a printed command.
-func shellWord(text string) string {
-	word, _ := syntax.Quote(strings.ReplaceAll(text, "\x00", ""), syntax.LangBash) // Only a NUL fails.
-	return word
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -216,6 +217,6 @@ func missingBudget(m mover) finding.Finding {
 	if err != nil || selector.String() == "" {
 		return f
 	}
-	return f.WithFix("Add a PDB to its manifests. This prints one:\nkubectl create pdb %s -n %s --selector %s --max-unavailable 1 --dry-run=client -o yaml",
-		shellWord(m.Ref.Name), shellWord(m.Ref.Namespace), shellWord(selector.String()))
+	return f.WithFix("Add a PDB to its manifests. This prints one:\n%s --max-unavailable 1 --dry-run=client -o yaml",
+		wording.Command("kubectl", "create", "pdb", m.Ref.Name, "-n", m.Ref.Namespace, "--selector", selector.String()))
 }

@@ -13,6 +13,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
 )
 
 func (a *auditor) checkPlacement() {
@@ -29,20 +30,6 @@ func (a *auditor) checkPlacement() {
 	}
 }
 
-func requiredNodeTerms(spec *corev1.PodSpec) []corev1.NodeSelectorTerm {
-	if spec.Affinity == nil || spec.Affinity.NodeAffinity == nil || spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
-		return nil
-	}
-	return spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
-}
-
-func requiredAffinityTerms(spec *corev1.PodSpec) []corev1.PodAffinityTerm {
-	if spec.Affinity == nil || spec.Affinity.PodAffinity == nil {
-		return nil
-	}
-	return spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-}
-
 // nodeConflict looks for a node selector that every alternative of the node affinity rules out.
 func (m mover) nodeConflict() string {
 	spec := &m.Template.Spec
@@ -57,7 +44,7 @@ func (m mover) nodeConflict() string {
 		return err == nil && !selector.Match(node)
 	}
 	conflict := ""
-	for _, term := range requiredNodeTerms(spec) {
+	for _, term := range podspec.NodeTerms(spec) {
 		i := slices.IndexFunc(term.MatchExpressions, refuses)
 		if i < 0 {
 			return ""
@@ -75,11 +62,8 @@ func within(inner, outer string) bool {
 
 func (m mover) affinityConflict() string {
 	spec := &m.Template.Spec
-	for _, near := range requiredAffinityTerms(spec) {
-		if spec.Affinity.PodAntiAffinity == nil {
-			break
-		}
-		for _, apart := range spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
+	for _, near := range podspec.AffinityTerms(spec) {
+		for _, apart := range podspec.AntiAffinityTerms(spec) {
 			sameKeys := apart
 			sameKeys.TopologyKey = near.TopologyKey
 			// The first pod of a workload is excused an affinity to its own kind.
@@ -94,7 +78,7 @@ func (m mover) affinityConflict() string {
 
 func (a *auditor) spreadConflict(m mover) string {
 	spec := &m.Template.Spec
-	for _, near := range requiredAffinityTerms(spec) {
+	for _, near := range podspec.AffinityTerms(spec) {
 		for _, rule := range spec.TopologySpreadConstraints {
 			if rule.WhenUnsatisfiable == corev1.DoNotSchedule && m.Replicas > rule.MaxSkew && within(near.TopologyKey, rule.TopologyKey) &&
 				m.isOwnTerm(near) && m.isSelectedBy(rule.LabelSelector) && !a.hasOneDomain(m, rule.TopologyKey) {
@@ -120,9 +104,7 @@ func (a *auditor) hasOneDomain(m mover, key string) bool {
 }
 
 func barriers(pool *karpv1.NodePool) []corev1.Taint {
-	return slices.DeleteFunc(slices.Clone(pool.Spec.Template.Spec.Taints), func(t corev1.Taint) bool {
-		return t.Effect == corev1.TaintEffectPreferNoSchedule
-	})
+	return podspec.HardTaints(pool.Spec.Template.Spec.Taints)
 }
 
 func (a *auditor) checkDedication(m mover) {
@@ -166,7 +148,7 @@ func (m mover) choosesNodes() bool {
 			return true
 		}
 	}
-	for _, term := range requiredNodeTerms(spec) {
+	for _, term := range podspec.NodeTerms(spec) {
 		for _, r := range term.MatchExpressions {
 			if anyPool := r.Key == karpv1.NodePoolLabelKey && r.Operator == corev1.NodeSelectorOpExists; particular(r.Key) && !anyPool {
 				return true
@@ -180,5 +162,15 @@ func (m mover) choosesNodes() bool {
 			}
 		}
 	}
-	return spec.Affinity != nil && spec.Affinity.NodeAffinity != nil && len(spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0
+	return len(podspec.PreferredNodeTerms(spec)) > 0
+}
+
+// allowedValues returns the values that a pool confines a label to, or nil if it does not.
+func allowedValues(pool *karpv1.NodePool, key string) []string {
+	for _, requirement := range pool.Spec.Template.Spec.Requirements {
+		if requirement.Key == key && requirement.Operator == corev1.NodeSelectorOpIn {
+			return requirement.Values
+		}
+	}
+	return nil
 }

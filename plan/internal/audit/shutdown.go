@@ -1,9 +1,7 @@
 package audit
 
 import (
-	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +12,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -65,17 +64,14 @@ func (a *auditor) checkGrace(m mover) {
 }
 
 func inWords(seconds int64) string {
-	amount, unit := seconds, "second"
+	const minute, hour = 60, 60 * 60
 	switch {
-	case seconds > 0 && seconds%3600 == 0:
-		amount, unit = seconds/3600, "hour"
-	case seconds > spotNoticeSeconds && seconds%60 == 0:
-		amount, unit = seconds/60, "minute"
+	case seconds > 0 && seconds%hour == 0:
+		return wording.Count(seconds/hour, "hour")
+	case seconds > 2*minute && seconds%minute == 0:
+		return wording.Count(seconds/minute, "minute")
 	}
-	if amount != 1 {
-		unit += "s"
-	}
-	return fmt.Sprintf("%d %s", amount, unit)
+	return wording.Count(seconds, "second")
 }
 
 func (a *auditor) spotPools(m mover) []string {
@@ -150,39 +146,5 @@ func (m mover) reportsReadiness() bool {
 func (m mover) listens() bool {
 	return slices.ContainsFunc(running(&m.Template.Spec), func(c *corev1.Container) bool {
 		return slices.ContainsFunc(c.Ports, func(port corev1.ContainerPort) bool { return !strings.Contains(port.Name, "metrics") })
-	})
-}
-
-// scratch matches the names and paths of volumes whose content nobody expects to outlive the pod.
-var scratch = regexp.MustCompile(`(?i)(^|[-_./])(te?mp|cache|scratch|run|logs?|sock(et)?s?|conf(ig)?s?|certs?|tls|plugins?|shm|bin|istio|linkerd|empty-dir|dev|proc|sys|etc)($|[-_./])`)
-
-func (m mover) localData(volumes map[string]*corev1.PersistentVolume) []string {
-	var places []string
-	for _, claim := range m.Claims {
-		if volume := volumes[claim.Spec.VolumeName]; volume != nil && (volume.Spec.Local != nil || volume.Spec.HostPath != nil) {
-			places = append(places, "local volume "+volume.Name)
-		}
-	}
-	if m.Template.Annotations[workload.SafeToEvict] == "true" {
-		return places
-	}
-	disposable := strings.Split(m.Template.Annotations[workload.SafeToEvict+"-local-volumes"], ",")
-	for _, volume := range m.Template.Spec.Volumes {
-		switch {
-		case slices.Contains(disposable, volume.Name) || scratch.MatchString(volume.Name) || !m.writesDataTo(volume.Name):
-		case volume.HostPath != nil && !scratch.MatchString(volume.HostPath.Path):
-			places = append(places, "hostPath "+volume.HostPath.Path)
-		case volume.EmptyDir != nil && volume.EmptyDir.Medium == corev1.StorageMediumDefault:
-			places = append(places, "emptyDir "+volume.Name)
-		}
-	}
-	return places
-}
-
-func (m mover) writesDataTo(volume string) bool {
-	return slices.ContainsFunc(running(&m.Template.Spec), func(c *corev1.Container) bool {
-		return slices.ContainsFunc(c.VolumeMounts, func(mount corev1.VolumeMount) bool {
-			return mount.Name == volume && !mount.ReadOnly && !scratch.MatchString(mount.MountPath)
-		})
 	})
 }

@@ -1,19 +1,14 @@
 package audit
 
 import (
-	"fmt"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	resourcehelper "k8s.io/component-helpers/resource"
-	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
-	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 func (a *auditor) checkSpread() {
@@ -23,7 +18,7 @@ func (a *auditor) checkSpread() {
 	}
 	demand := a.demandByPool()
 	for _, m := range a.movers {
-		spreads := takesHostPort(&m.Template.Spec) || slices.ContainsFunc(antiAffinityTerms(&m.Template.Spec), m.isOwnTerm)
+		spreads := takesHostPort(&m.Template.Spec) || slices.ContainsFunc(apartTerms(&m.Template.Spec), m.isOwnTerm)
 		for _, rule := range m.Template.Spec.TopologySpreadConstraints {
 			// A rule that counts the wrong pods has a finding of its own.
 			spreads = true
@@ -67,8 +62,8 @@ func (m mover) isOwnTerm(term corev1.PodAffinityTerm) bool {
 	return !elsewhere && m.isSelectedBy(term.LabelSelector)
 }
 
-// antiAffinityTerms includes preferences, which Karpenter tries to honour.
-func antiAffinityTerms(spec *corev1.PodSpec) []corev1.PodAffinityTerm {
+// apartTerms includes preferences, which Karpenter tries to honour.
+func apartTerms(spec *corev1.PodSpec) []corev1.PodAffinityTerm {
 	if spec.Affinity == nil || spec.Affinity.PodAntiAffinity == nil {
 		return nil
 	}
@@ -77,103 +72,4 @@ func antiAffinityTerms(spec *corev1.PodSpec) []corev1.PodAffinityTerm {
 		terms = append(terms, preferred.PodAffinityTerm)
 	}
 	return terms
-}
-
-// exposure says what losing one node or one zone would cost today. It is empty with no pods to count.
-func (a *auditor) exposure(m mover, zoneOf map[string]string, demand map[string]load) string {
-	perNode, perZone, placed := map[string]int{}, map[string]int{}, 0
-	for _, pod := range m.Pods {
-		if pod.Spec.NodeName == "" || pod.DeletionTimestamp != nil {
-			continue
-		}
-		placed++
-		perNode[pod.Spec.NodeName]++
-		if zone := zoneOf[pod.Spec.NodeName]; zone != "" {
-			perZone[zone]++
-		}
-	}
-	if placed == 0 {
-		return ""
-	}
-	text := fmt.Sprintf(" Today losing one node takes up to %d%% of them", 100*perNode[fullest(perNode)]/placed)
-	if len(perZone) == 0 {
-		return text + "."
-	}
-	zone := fullest(perZone)
-	return text + fmt.Sprintf(", and losing %s takes %d%%.%s", zone, 100*perZone[zone]/placed, a.roomOutside(zone, m.Pools, demand))
-}
-
-func fullest(counts map[string]int) string {
-	return slices.MaxFunc(slices.Sorted(maps.Keys(counts)), func(a, b string) int { return counts[a] - counts[b] })
-}
-
-// load is an amount of each limited resource: CPUs, and bytes of memory.
-type load map[corev1.ResourceName]float64
-
-var limited = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}
-
-// demandByPool sums the requests that each pool takes over, sharing out a workload that has several.
-func (a *auditor) demandByPool() map[string]load {
-	demand := map[string]load{}
-	for _, m := range a.movers {
-		requests := podRequests(m.Workload)
-		for _, pool := range m.Pools {
-			if demand[pool] == nil {
-				demand[pool] = load{}
-			}
-			for _, name := range limited {
-				amount := requests[name]
-				demand[pool][name] += amount.AsApproximateFloat64() * float64(m.Replicas) / float64(len(m.Pools))
-			}
-		}
-	}
-	return demand
-}
-
-func podRequests(w *workload.Workload) corev1.ResourceList {
-	return resourcehelper.PodRequests(&corev1.Pod{Spec: *admitted(w)}, resourcehelper.PodResourcesOptions{})
-}
-
-// roomOutside says whether the pools could carry all their pods without one zone.
-func (a *auditor) roomOutside(zone string, names []string, demand map[string]load) string {
-	var known, others []*karpv1.NodePool
-	for _, name := range names {
-		if pool := a.pools[name]; pool != nil {
-			known = append(known, pool)
-			if zones := allowedValues(pool, corev1.LabelTopologyZone); len(zones) != 1 || zones[0] != zone {
-				others = append(others, pool)
-			}
-		}
-	}
-	switch {
-	case len(known) == 0:
-		return ""
-	case len(others) == 0:
-		return " Its pools have no other zone."
-	}
-	for _, resource := range limited {
-		var needed, room float64
-		for _, pool := range known {
-			needed += demand[pool.Name][resource]
-		}
-		unlimited := false
-		for _, pool := range others {
-			limit, set := pool.Spec.Limits[resource]
-			unlimited, room = unlimited || !set, room+limit.AsApproximateFloat64()
-		}
-		if !unlimited && needed > room {
-			return fmt.Sprintf(" The other zones could not carry the loss: their pools' %s limits are %.0f%% of what the pods request.", resource, 100*room/needed)
-		}
-	}
-	return " The pools' limits let the other zones carry the loss."
-}
-
-// allowedValues returns the values that a pool confines a label to, or nil if it does not.
-func allowedValues(pool *karpv1.NodePool, key string) []string {
-	for _, requirement := range pool.Spec.Template.Spec.Requirements {
-		if requirement.Key == key && requirement.Operator == corev1.NodeSelectorOpIn {
-			return requirement.Values
-		}
-	}
-	return nil
 }

@@ -5,9 +5,7 @@ import (
 	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -91,33 +89,4 @@ func (a *auditor) keepsOneUp(w *workload.Workload) bool {
 	// The migration itself stops a single replica that cannot surge, whatever protects it later.
 	return move.How != workload.Restart && move.How != workload.Remove && (mover{w, move}.holdsItsNode() ||
 		slices.ContainsFunc(w.PDBs, func(pdb *policyv1.PodDisruptionBudget) bool { return a.budgets[pdb].allowed() < w.Replicas }))
-}
-
-type label struct{ namespace, key, value string }
-
-func indexByLabel(set *workload.Set) map[label][]*workload.Workload {
-	index := map[label][]*workload.Workload{}
-	for _, w := range set.All {
-		for key, value := range w.Template.Labels {
-			l := label{w.Ref.Namespace, key, value}
-			index[l] = append(index[l], w)
-		}
-	}
-	return index
-}
-
-// behind returns the workloads that a Service selects.
-func (a *auditor) behind(service *corev1.Service) []*workload.Workload {
-	var candidates []*workload.Workload
-	for key, value := range service.Spec.Selector {
-		having := a.byLabel[label{service.Namespace, key, value}]
-		if len(having) == 0 {
-			return nil
-		}
-		if candidates == nil || len(having) < len(candidates) {
-			candidates = having
-		}
-	}
-	selector := labels.ValidatedSetSelector(service.Spec.Selector)
-	return slices.DeleteFunc(slices.Clone(candidates), func(w *workload.Workload) bool { return !selector.Matches(labels.Set(w.Template.Labels)) })
 }

@@ -7,22 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
-
-func affinityTerms(spec *corev1.PodSpec) []corev1.PodAffinityTerm {
-	if spec.Affinity == nil || spec.Affinity.PodAffinity == nil {
-		return nil
-	}
-	return spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-}
-
-func antiAffinityTerms(spec *corev1.PodSpec) []corev1.PodAffinityTerm {
-	if spec.Affinity == nil || spec.Affinity.PodAntiAffinity == nil {
-		return nil
-	}
-	return spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-}
 
 func (c *cluster) antiAffinityCeiling(t *tenant, term *corev1.PodAffinityTerm) *ceiling {
 	rule, key := ruleOfTerm(term), term.TopologyKey
@@ -49,10 +36,10 @@ func (c *cluster) antiAffinityCeiling(t *tenant, term *corev1.PodAffinityTerm) *
 	switch {
 	case len(free) == 0:
 		return &ceiling{phase: t.phase(), rejection: reject("fit-anti-affinity",
-			"it refuses any %s that has a pod of %s, and each that it can use has one (%s)", key, others[0].Ref, listed(sets.List(usable)))}
+			"it refuses any %s that has a pod of %s, and each that it can use has one (%s)", key, others[0].Ref, wording.List(sets.List(usable)))}
 	case self:
 		return &ceiling{phase: t.phase(), pods: len(free), countsOldPods: !rule.perRevision(), rejection: reject("fit-anti-affinity",
-			"its anti-affinity allows one pod for each %s, and it can use only %s", key, listed(sets.List(free)))}
+			"its anti-affinity allows one pod for each %s, and it can use only %s", key, wording.List(sets.List(free)))}
 	}
 	return nil
 }
@@ -150,5 +137,5 @@ func (c *cluster) sharingDomain(t *tenant, key string, self bool, others []*work
 		return nil
 	}
 	return reject("fit-pod-affinity", "it must share a %s with %s, which is in %s, but it can get new nodes only in %s",
-		key, others[0].Ref, listed(sets.List(occupied)), listed(sets.List(usable)))
+		key, others[0].Ref, wording.List(sets.List(occupied)), wording.List(sets.List(usable)))
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/forecast"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 )
 
 // tally adds up nodes. Money is in whole millionths, so that the order of adding does not matter.
@@ -181,7 +182,7 @@ func (c *cluster) notes(run *simulation) []string {
 		}
 	}
 	if homeless > 0 {
-		notes = append(notes, fmt.Sprintf("Left out, for want of a pool that fits: %s.", count(homeless, "pod")))
+		notes = append(notes, fmt.Sprintf("Left out, for want of a pool that fits: %s.", wording.Count(homeless, "pod")))
 	}
 	if slices.ContainsFunc(c.groups, func(g *group) bool { return !g.Kept && g.Floor > 0 }) {
 		notes = append(notes, "The counts include the nodes that drained groups keep.")

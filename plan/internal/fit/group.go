@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
 )
 
 // group is a Group with its nodes and pools looked up.
@@ -82,7 +83,7 @@ func (c *cluster) addGroups() {
 
 // lastingTaints leaves out the taints that come and go with a node's state.
 func lastingTaints(taints []corev1.Taint) scheduling.Taints {
-	return slices.DeleteFunc(hardTaints(taints), func(t corev1.Taint) bool {
+	return slices.DeleteFunc(podspec.HardTaints(taints), func(t corev1.Taint) bool {
 		return strings.HasPrefix(t.Key, "node.kubernetes.io/") || t.Key == "ToBeDeletedByClusterAutoscaler" ||
 			strings.HasPrefix(t.Key, "karpenter-migrate/")
 	})
@@ -114,7 +115,7 @@ func (c *cluster) launchable(g *group) []*host {
 			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: maps.Clone(labels)}}
 			node.Labels[corev1.LabelTopologyZone] = zone
 			node.Status.Allocatable = capacity
-			hosts = append(hosts, &host{node: node, group: g, taints: hardTaints(g.Taints)})
+			hosts = append(hosts, &host{node: node, group: g, taints: podspec.HardTaints(g.Taints)})
 		}
 	}
 	return hosts

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/utils/resources"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 )
 
 // charge returns what one node counts against its pool's limits.
@@ -69,7 +70,7 @@ func (c *cluster) checkLimits(run *simulation) []finding.Finding {
 				continue
 			}
 			findings = append(findings, finding.New("fit-no-headroom", finding.GroupSubject(p.group.Name),
-				"Today's pods take about %s of pool %s, with %s. After finalize the pool can neither grow nor replace a node.", count(len(bins[p]), "node"), p.name, over))
+				"Today's pods take about %s of pool %s, with %s. After finalize the pool can neither grow nor replace a node.", wording.Count(len(bins[p]), "node"), p.name, over))
 		}
 	}
 	for _, t := range c.tenants {
@@ -173,5 +174,5 @@ func (c *cluster) room(r *resident, wanted int, bins map[*pool][]*bin, used map[
 		}
 		names = append(names, fmt.Sprintf("pool %s (%s)", p.name, limitsText(p.NodePool.Spec.Limits)))
 	}
-	return room, listed(names)
+	return room, wording.List(names)
 }

@@ -10,6 +10,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -115,7 +116,7 @@ func (c *cluster) landFromGroup(t *tenant, r *resident) *finding.Finding {
 		return nil
 	}
 	if anywhere := r.landIn(own.pools, ""); anywhere != nil {
-		return new(reject("fit-zone", "it runs in %s, and pool %s can host it only in %s", zone, anywhere.pool.name, listed(zonesOf(anywhere.offers))).
+		return new(reject("fit-zone", "it runs in %s, and pool %s can host it only in %s", zone, anywhere.pool.name, wording.List(zonesOf(anywhere.offers))).
 			about(t, t.phase(), "It cannot be given a node in its zone"))
 	}
 	why := r.explain(own.pools)
@@ -182,7 +183,7 @@ func (c *cluster) explainHomeless(t *tenant, r *resident, why *rejection) *findi
 	case r.host != nil || !t.idle && len(groups) > 0:
 		return new(why.about(t, t.phase(), "No pool can host it"))
 	case len(groups) > 0:
-		return new(why.about(t, t.phase(), fmt.Sprintf("It has no pods now and could start on group %s, but no pool can host it", listed(groups))))
+		return new(why.about(t, t.phase(), fmt.Sprintf("It has no pods now and could start on group %s, but no pool can host it", wording.List(groups))))
 	case !t.idle && r.counted:
 		// Its node is missing from the input, so it may well be one that stays.
 		return new(reject("fit-unknown", "%s", why.reason).withFix("Add the output of `kubectl get nodes -o json` to the input.").
@@ -255,9 +256,9 @@ func (c *cluster) unknowns() []finding.Finding {
 		}
 	}
 	if len(types) > 0 || len(lacks) == 0 {
-		lacks.Insert(strings.TrimSpace("the instance types " + listed(sets.List(types))))
+		lacks.Insert(strings.TrimSpace("the instance types " + wording.List(sets.List(types))))
 	}
 	return []finding.Finding{finding.New("fit-unknown", finding.ClusterSubject,
 		"It is unknown whether %s will fit in the pools %s: the input does not describe %s.",
-		count(len(tenants), "workload"), listed(sets.List(pools)), strings.Join(sets.List(lacks), ", or "))}
+		wording.Count(len(tenants), "workload"), wording.List(sets.List(pools)), strings.Join(sets.List(lacks), ", or "))}
 }

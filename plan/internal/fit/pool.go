@@ -15,6 +15,8 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
 )
 
 // vmMemoryOverhead is the default of Karpenter's VM_MEMORY_OVERHEAD_PERCENT.
@@ -99,7 +101,7 @@ func (c *cluster) addPools() {
 
 func newPool(source Pool) *pool {
 	template := &source.NodePool.Spec.Template
-	p := &pool{Pool: source, name: source.NodePool.Name, taints: hardTaints(template.Spec.Taints)}
+	p := &pool{Pool: source, name: source.NodePool.Name, taints: podspec.HardTaints(template.Spec.Taints)}
 	p.requirements = scheduling.NewNodeSelectorRequirementsWithMinValues(template.Spec.Requirements...)
 	p.requirements.Add(scheduling.NewLabelRequirements(template.Labels).Values()...)
 	p.requirements.Add(scheduling.NewLabelRequirements(map[string]string{
@@ -112,10 +114,6 @@ func newPool(source Pool) *pool {
 }
 
 func (p *pool) weight() int32 { return ptr.Deref(p.NodePool.Spec.Weight, 0) }
-
-func hardTaints(taints []corev1.Taint) scheduling.Taints {
-	return slices.DeleteFunc(slices.Clone(taints), func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectPreferNoSchedule })
-}
 
 // zonesOf returns the zones that the pool requires, else those of its subnets, else those of its groups.
 func (c *cluster) zonesOf(p *pool) []string {

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 )
 
 // rejection is the reason why a pod does not land.
@@ -189,7 +190,7 @@ func mismatch(wanted scheduling.Requirements, offers []*offer) (reason string, l
 		if len(have) == 0 {
 			return fmt.Sprintf("%s, a label that the new nodes lack", wanted[key]), true
 		}
-		return fmt.Sprintf("%s, and the new nodes have %s", wanted[key], listed(sets.List(have))), false
+		return fmt.Sprintf("%s, and the new nodes have %s", wanted[key], wording.List(sets.List(have))), false
 	}
 	return fmt.Sprintf("%s, which no one node has together", wanted), false
 }
@@ -230,7 +231,7 @@ func (r *resident) explainSize(offers []*offer) *rejection {
 	p, short := roomiest.pool, r.requests.beyond(&roomiest.free)
 	if short == podSlots {
 		return reject("fit-max-pods", "%s in pool %s allows %s, and DaemonSets take %d",
-			roomiest.name, p.name, count(int(roomiest.allocatable[podSlots]), "pod"), len(roomiest.daemons))
+			roomiest.name, p.name, wording.Count(int(roomiest.allocatable[podSlots]), "pod"), len(roomiest.daemons))
 	}
 	rejected := reject("fit-too-large", "it requests %s of %s, and the roomiest type of pool %s, %s, has %s free (%s allocatable by Karpenter's estimate, less %s for DaemonSets)",
 		r.requests.text(short), offered[short], p.name, roomiest.name,
@@ -242,20 +243,4 @@ func (r *resident) explainSize(offers []*offer) *rejection {
 		return rejected.withFix("Lower the request to %s, or give the group a larger disk and plan again.", roomiest.free.text(short))
 	}
 	return rejected.withFix("Lower the request to %s, or add a larger type to the group's `instanceTypes` in the config.", roomiest.free.text(short))
-}
-
-// listed joins values, and cuts a long list short.
-func listed(values []string) string {
-	const most = 6
-	if len(values) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(values[:most], ", "), len(values)-most)
-	}
-	return strings.Join(values, ", ")
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

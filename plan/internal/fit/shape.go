@@ -18,6 +18,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -179,10 +180,8 @@ func (c *cluster) placementOf(spec *corev1.PodSpec) *placement {
 
 // requiredTerms returns the terms of the required node affinity, or one that is empty.
 func requiredTerms(spec *corev1.PodSpec) []corev1.NodeSelectorTerm {
-	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
-		if required := spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution; required != nil && len(required.NodeSelectorTerms) > 0 {
-			return required.NodeSelectorTerms
-		}
+	if terms := podspec.NodeTerms(spec); len(terms) > 0 {
+		return terms
 	}
 	return []corev1.NodeSelectorTerm{{}}
 }

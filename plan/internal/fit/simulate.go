@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
 )
 
 // simulation is the migration played through on paper.
@@ -150,6 +152,6 @@ func (p *pool) consolidates() bool {
 // roams reports whether nothing relates the pod's zone to that of other pods.
 func (r *resident) roams() bool {
 	wide := func(term corev1.PodAffinityTerm) bool { return term.TopologyKey != corev1.LabelHostname }
-	return !slices.ContainsFunc(affinityTerms(r.spec), wide) && !slices.ContainsFunc(antiAffinityTerms(r.spec), wide) &&
+	return !slices.ContainsFunc(podspec.AffinityTerms(r.spec), wide) && !slices.ContainsFunc(podspec.AntiAffinityTerms(r.spec), wide) &&
 		!slices.ContainsFunc(r.spec.TopologySpreadConstraints, func(s corev1.TopologySpreadConstraint) bool { return s.TopologyKey != corev1.LabelHostname })
 }

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 )
 
 // spreadCeilings returns what a hard spread constraint allows, as the workload
@@ -110,7 +112,7 @@ func (s *spreading) ceiling(phase string, present func(*host) bool) *ceiling {
 func (s *spreading) stuckMinimum(counted map[string]string, usable sets.Set[string], peers map[string]int) (int, *rejection) {
 	lead := fmt.Sprintf("its spread over %s (maxSkew %d)", s.TopologyKey, s.MaxSkew)
 	if all := usable.Union(sets.KeySet(counted)); len(all) < int(ptr.Deref(s.MinDomains, 1)) {
-		return 0, reject("fit-spread", "%s has minDomains %d, and there will be only %s", lead, *s.MinDomains, listed(sets.List(all))).
+		return 0, reject("fit-spread", "%s has minDomains %d, and there will be only %s", lead, *s.MinDomains, wording.List(sets.List(all))).
 			withFix("Lower minDomains to %d, or give the group more domains and plan again.", len(all))
 	}
 	lowest, emptiest := math.MaxInt, ""
@@ -122,7 +124,7 @@ func (s *spreading) stuckMinimum(counted map[string]string, usable sets.Set[stri
 	if lowest == math.MaxInt {
 		return 0, nil
 	}
-	return lowest, reject("fit-spread", "%s counts %s because of %s, but it can get new nodes only in %s", lead, emptiest, counted[emptiest], listed(sets.List(usable))).
+	return lowest, reject("fit-spread", "%s counts %s because of %s, but it can get new nodes only in %s", lead, emptiest, counted[emptiest], wording.List(sets.List(usable))).
 		withFix("Add a required node affinity for %s In %v, with nodeAffinityPolicy left at Honor; or set whenUnsatisfiable to ScheduleAnyway.", s.TopologyKey, sets.List(usable))
 }
 
@@ -148,7 +150,7 @@ func (s *spreading) volumeCeiling(phase string, usable sets.Set[string], peers m
 		if excess := today[zone] + peers[zone] - today[emptiest] - peers[emptiest] - int(s.MaxSkew); excess > 0 && held[zone] > 0 {
 			return &ceiling{phase: phase, pods: int(s.tenant.Replicas) - min(excess, held[zone]), rejection: reject("fit-spread",
 				"volumes hold %s in %s while %s has %d, so its spread (maxSkew %d) will not let an evicted pod return",
-				count(held[zone], "pod"), zone, emptiest, today[emptiest]+peers[emptiest], s.MaxSkew).
+				wording.Count(held[zone], "pod"), zone, emptiest, today[emptiest]+peers[emptiest], s.MaxSkew).
 				withFix("Raise maxSkew to %d, or set whenUnsatisfiable to ScheduleAnyway.", int(s.MaxSkew)+excess)}
 		}
 	}

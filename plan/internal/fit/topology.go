@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -32,10 +33,10 @@ func (c *cluster) checkTopology(t *tenant) []finding.Finding {
 			ceilings = append(ceilings, c.spreadCeilings(t, spread)...)
 		}
 	}
-	for _, term := range antiAffinityTerms(r.spec) {
+	for _, term := range podspec.AntiAffinityTerms(r.spec) {
 		ceilings = append(ceilings, c.antiAffinityCeiling(t, &term))
 	}
-	for _, term := range affinityTerms(r.spec) {
+	for _, term := range podspec.AffinityTerms(r.spec) {
 		if f := c.checkAffinity(t, &term); f != nil {
 			findings = append(findings, *f)
 		}
@@ -126,7 +127,7 @@ func perNode(s *shape, labels map[string]string) int {
 		return 1
 	}
 	most := math.MaxInt32
-	for _, term := range antiAffinityTerms(s.spec) {
+	for _, term := range podspec.AntiAffinityTerms(s.spec) {
 		if term.TopologyKey == corev1.LabelHostname && ruleOfTerm(&term).matcher(labels)(labels) {
 			return 1
 		}

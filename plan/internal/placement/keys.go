@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
 )
 
 // Keys returns the node labels that a pod's rules mention, in no order.
@@ -13,36 +15,17 @@ func Keys(spec *corev1.PodSpec) []string {
 	for _, constraint := range spec.TopologySpreadConstraints {
 		keys = append(keys, constraint.TopologyKey)
 	}
-	if spec.Affinity == nil {
-		return keys
-	}
-	terms := slices.Clone(requiredTerms(spec))
-	if affinity := spec.Affinity.NodeAffinity; affinity != nil {
-		for _, preferred := range affinity.PreferredDuringSchedulingIgnoredDuringExecution {
-			terms = append(terms, preferred.Preference)
-		}
+	terms := slices.Clone(podspec.NodeTerms(spec))
+	for _, preferred := range podspec.PreferredNodeTerms(spec) {
+		terms = append(terms, preferred.Preference)
 	}
 	for _, term := range terms {
 		for _, expression := range term.MatchExpressions {
 			keys = append(keys, expression.Key)
 		}
 	}
-	var podTerms []corev1.PodAffinityTerm
-	if affinity := spec.Affinity.PodAffinity; affinity != nil {
-		podTerms = append(podTerms, affinity.RequiredDuringSchedulingIgnoredDuringExecution...)
-	}
-	if affinity := spec.Affinity.PodAntiAffinity; affinity != nil {
-		podTerms = append(podTerms, affinity.RequiredDuringSchedulingIgnoredDuringExecution...)
-	}
-	for _, term := range podTerms {
+	for _, term := range slices.Concat(podspec.AffinityTerms(spec), podspec.AntiAffinityTerms(spec)) {
 		keys = append(keys, term.TopologyKey)
 	}
 	return keys
-}
-
-func requiredTerms(spec *corev1.PodSpec) []corev1.NodeSelectorTerm {
-	if a := spec.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
-		return a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
-	}
-	return nil
 }

@@ -9,6 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 // Target is the nodes of one group or pool.
@@ -63,7 +66,7 @@ type Answer struct {
 
 // For returns the targets that a pod may use.
 func (t *Targets) For(spec *corev1.PodSpec) Answer {
-	terms := requiredTerms(spec)
+	terms := podspec.NodeTerms(spec)
 	key, _ := json.Marshal([]any{spec.NodeSelector, terms, spec.Tolerations}) // These types always marshal.
 	answer, known := t.answers[string(key)]
 	if known {
@@ -75,7 +78,7 @@ func (t *Targets) For(spec *corev1.PodSpec) Answer {
 			continue
 		}
 		answer.Selected = append(answer.Selected, target)
-		if Tolerates(spec, target.Taints...) {
+		if workload.Tolerates(spec, target.Taints...) {
 			answer.Usable = append(answer.Usable, target)
 		}
 	}
@@ -112,18 +115,12 @@ func lacksBound(r corev1.NodeSelectorRequirement) bool {
 	return len(r.Values) == 0 && r.Operator != corev1.NodeSelectorOpExists && r.Operator != corev1.NodeSelectorOpDoesNotExist
 }
 
-// Tolerates reports whether none of the taints keeps the pod away.
-func Tolerates(spec *corev1.PodSpec, taints ...corev1.Taint) bool {
-	hard := slices.DeleteFunc(slices.Clone(taints), func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectPreferNoSchedule })
-	return scheduling.Taints(hard).Tolerates(spec.Tolerations) == nil
-}
-
 // AllowsValue reports whether a spread rule counts the nodes that have this value for its key.
 func AllowsValue(spec *corev1.PodSpec, rule corev1.TopologySpreadConstraint, value string) bool {
 	if rule.NodeAffinityPolicy != nil && *rule.NodeAffinityPolicy == corev1.NodeInclusionPolicyIgnore {
 		return true
 	}
-	return slices.ContainsFunc(alternatives(spec.NodeSelector, requiredTerms(spec)), func(choice scheduling.Requirements) bool {
+	return slices.ContainsFunc(alternatives(spec.NodeSelector, podspec.NodeTerms(spec)), func(choice scheduling.Requirements) bool {
 		return choice.Get(rule.TopologyKey).Has(value)
 	})
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/xrash/smetrics"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 )
 
 // Closest returns the known name that is most like the given one, or "" if none is close.
@@ -14,9 +16,11 @@ func Closest(name string, known []string) string {
 	if len(name) > longest {
 		return ""
 	}
+	// Winkler's own values: above this score, so many equal first letters raise it.
+	const boostAbove, prefixLength = 0.7, 4
 	best, bestScore := "", closeEnough
 	for _, candidate := range known {
-		if score := smetrics.JaroWinkler(strings.ToLower(name), strings.ToLower(candidate), 0.7, 4); score > bestScore {
+		if score := smetrics.JaroWinkler(strings.ToLower(name), strings.ToLower(candidate), boostAbove, prefixLength); score > bestScore {
 			best, bestScore = candidate, score
 		}
 	}
@@ -31,8 +35,6 @@ func Hint(name string, known []string) string {
 		return fmt.Sprintf("did you mean %q?", closest)
 	case len(known) == 0:
 		return "there are none"
-	case len(known) > mostListed:
-		return fmt.Sprintf("choose from %s and %d more", strings.Join(known[:mostListed], ", "), len(known)-mostListed)
 	}
-	return "choose from " + strings.Join(known, ", ")
+	return "choose from " + wording.First(mostListed, known)
 }

@@ -43,7 +43,7 @@ func Obstacle(w *workload.Workload) string {
 		return "it is paused or uses the Recreate strategy"
 	case w.DrainMove() != workload.Evict:
 		return "its pods must run to completion"
-	case w.Owner().Tool == "operator":
+	case w.Owner().IsOperator():
 		return "an operator would undo the patch"
 	case unavailable >= w.Replicas:
 		return "its rollout stops every replica at once"

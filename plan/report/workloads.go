@@ -1,0 +1,98 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// moveWords says how a workload moves: briefly after a count, and in full.
+var moveWords = []struct {
+	move        workload.Move
+	brief, full string
+	tone        tone
+}{
+	{workload.Shift, "by rollout", "rolls out in a wave", plain},
+	{workload.Evict, "by eviction", "evicted gradually", plain},
+	{workload.Surge, "by surge", "replacement starts first", plain},
+	{workload.Wait, "as jobs end", "left to finish", plain},
+	{workload.Restart, "with downtime", "stops, then starts", caution},
+	{workload.Remove, "lost", "evicted, not replaced", caution},
+}
+
+func movements(p *plan.Plan) string {
+	moves := map[workload.Move]int{}
+	for _, w := range p.Workloads {
+		moves[w.Move]++
+	}
+	var parts []string
+	for _, words := range moveWords {
+		if moves[words.move] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", moves[words.move], words.brief))
+		}
+	}
+	if len(parts) == 0 {
+		return "no workloads"
+	}
+	return wording.Count(len(p.Workloads)-moves[workload.Stay], "workload") + ": " + strings.Join(parts, ", ")
+}
+
+func moveSpan(move workload.Move) span {
+	for _, words := range moveWords {
+		if words.move == move {
+			return span{words.full, words.tone}
+		}
+	}
+	return span{"stays", muted}
+}
+
+func workloadTable(p *plan.Plan) table {
+	t := table{Header: []string{"Workload", "Pods", "Move", "Restarts in"}}
+	for _, w := range p.Workloads {
+		if w.Move != workload.Stay || len(w.RestartsIn) > 0 {
+			restarts := strings.Join(w.RestartsIn, ", ")
+			if w.DoNotDisrupt {
+				restarts = joinPresent("; ", restarts, "gets do-not-disrupt")
+			}
+			t.Rows = append(t.Rows, []span{say("%s", w.Ref), say("%d", w.Replicas), moveSpan(w.Move), {Text: restarts}})
+		}
+	}
+	return t
+}
+
+// restarts counts what restarts in a phase. It is empty when nothing does.
+func restarts(p *plan.Plan, phase string) string {
+	workloads := 0
+	for _, w := range p.Workloads {
+		if slices.Contains(w.RestartsIn, phase) {
+			workloads++
+		}
+	}
+	switch pods := restartedPods(p, phase); {
+	case pods > 0 && workloads > 0:
+		return wording.Count(pods, "pod") + " of " + wording.Count(workloads, "workload")
+	case pods > 0:
+		return wording.Count(pods, "pod")
+	case workloads > 0:
+		return wording.Count(workloads, "workload")
+	}
+	return ""
+}
+
+// restartedPods prefers the forecast, which knows how many of a DaemonSet's pods are touched.
+func restartedPods(p *plan.Plan, phase string) int {
+	if pods := phaseForecast(p, phase).Restarts; pods != nil {
+		return *pods
+	}
+	pods := 0
+	for _, w := range p.Workloads {
+		if slices.Contains(w.RestartsIn, phase) {
+			pods += int(w.Replicas)
+		}
+	}
+	return pods
+}
