@@ -5,10 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"strings"
 
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/document"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/awsjson"
-	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/document"
 )
 
 // A snapshot file is one JSON object. Its lists are all at the top level, so
@@ -59,6 +58,12 @@ func Write(w io.Writer, s *Snapshot) error {
 	return out.Flush()
 }
 
+// Save replaces the file at path with the snapshot, atomically. Only its owner
+// may read it, since user data can hold secrets.
+func Save(path string, s *Snapshot) error {
+	return document.WriteFile(path, func(w io.Writer) error { return Write(w, s) })
+}
+
 // fileWriter puts each item on a line of its own, for grep and diff.
 type fileWriter struct {
 	*bufio.Writer
@@ -88,39 +93,4 @@ func (f *fileWriter) value(encoded []byte, err error) {
 		f.err = err
 	}
 	_, _ = f.Write(encoded) // Flush reports it.
-}
-
-func isOurs(t document.Type) bool { return strings.HasPrefix(t.APIVersion, formatGroup) }
-
-// addOwn takes the parts of this program's own files that no other dump has.
-func (l *loader) addOwn(o document.Object) (handled bool, err error) {
-	if kind := o.Document.Kind; kind != formatKind && (kind != "" || o.Key == "") {
-		if o.Key == "" {
-			l.skip(o.File, "", "it is a karpenter-migrate file, but not a snapshot")
-		}
-		return true, nil
-	}
-	if o.Document.APIVersion != formatVersion {
-		return true, &InputError{File: o.File, Fix: "Upgrade karpenter-migrate, or scan again with this release",
-			Cause: fmt.Sprintf("this snapshot has the format %.40s, which is newer than the %s that this release reads", o.Document.APIVersion, formatVersion)}
-	}
-	switch o.Key {
-	case pricesKey:
-		var price Price
-		err = o.Decode("price", &price)
-		l.prices[price.InstanceType] = price
-	case gapsKey:
-		var gap Gap
-		err = o.Decode("gap", &gap)
-		l.gaps = append(l.gaps, gap)
-	case "":
-		var rest struct{ DefaultEBSKey string }
-		if err = o.Decode("snapshot", &rest); rest.DefaultEBSKey != "" {
-			l.ebsKey = rest.DefaultEBSKey
-		}
-		l.recognized = true
-	default:
-		return false, nil
-	}
-	return true, err
 }

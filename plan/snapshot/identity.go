@@ -8,7 +8,7 @@ import (
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/document"
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/dump"
 )
 
 // identity holds the facts of which one cluster has only one, to catch files from two.
@@ -16,7 +16,7 @@ type identity map[string]sighting
 
 type sighting struct{ value, place string }
 
-func (id identity) note(fact, value string, o document.Object) error {
+func (id identity) note(fact, value string, o dump.Object) error {
 	first, seen := id[fact]
 	switch {
 	case value == "":
@@ -29,7 +29,7 @@ func (id identity) note(fact, value string, o document.Object) error {
 	return nil
 }
 
-func (id identity) noteResource(value any, o document.Object) error {
+func (id identity) noteResource(value any, o dump.Object) error {
 	var name, address *string
 	switch v := value.(type) {
 	case *ekstypes.Cluster:
@@ -48,7 +48,7 @@ func (id identity) noteResource(value any, o document.Object) error {
 	return nil
 }
 
-func (id identity) noteObject(k *kind, decoded object, o document.Object) error {
+func (id identity) noteObject(k *kind, decoded object, o dump.Object) error {
 	switch name := nameOf(decoded); {
 	case k.Kind == "Node" && decoded.GetLabels()["eks.amazonaws.com/compute-type"] != "hybrid":
 		return id.note("region", decoded.GetLabels()[corev1.LabelTopologyRegion], o)

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/input"
-	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/document"
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/dump"
 )
 
 // InputError is a fault in the user's input, with its file, line, cause and fix.
@@ -87,8 +87,8 @@ func (l *loader) readFolder(fsys fs.FS, folder string) error {
 
 func (l *loader) read(file string, r io.Reader) error {
 	l.untyped = nil
-	err := document.Read(file, r, l)
-	if notData, ok := errors.AsType[*document.NotData](err); ok {
+	err := dump.Read(file, r, l)
+	if notData, ok := errors.AsType[*dump.NotData](err); ok {
 		l.skip(file, "", notData.Reason)
 		return nil
 	}

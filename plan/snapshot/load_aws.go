@@ -11,7 +11,7 @@ import (
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/awsjson"
-	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/document"
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/dump"
 )
 
 type loadedResource struct {
@@ -21,7 +21,7 @@ type loadedResource struct {
 
 const unknownOutput = "they are neither AWS output that planning uses nor Kubernetes objects"
 
-func (l *loader) addResource(r *resource, o document.Object) error {
+func (l *loader) addResource(r *resource, o dump.Object) error {
 	value := r.empty()
 	err := awsjson.Decode(o.JSON, value)
 	if o.FromYAML && isNamesake(value) {
@@ -83,7 +83,7 @@ func modifiedLater(a, b any) bool {
 }
 
 // addBareAWS takes output that has no outer key, or what is left around one.
-func (l *loader) addBareAWS(o document.Object, fields members) error {
+func (l *loader) addBareAWS(o dump.Object, fields members) error {
 	if r := resourceWith(fields); r != nil {
 		return l.addResource(r, o)
 	}
@@ -109,7 +109,7 @@ func (l *loader) addBareAWS(o document.Object, fields members) error {
 	return nil
 }
 
-func (l *loader) addEBSDefaults(o document.Object) error {
+func (l *loader) addEBSDefaults(o dump.Object) error {
 	var output struct {
 		KmsKeyID               string
 		EbsEncryptionByDefault *bool

@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/document"
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/dump"
 )
 
 type objectName struct{ namespace, name string }
@@ -41,7 +41,7 @@ const (
 	maxUntypedItems = 20_000
 )
 
-func (l *loader) addObject(o document.Object, t document.Type) error {
+func (l *loader) addObject(o dump.Object, t dump.Type) error {
 	k := findKind(t.APIVersion, t.Kind)
 	if k == nil && isMisspelt(t) {
 		return o.Fault(fmt.Sprintf("%.80q is not a Kubernetes type", t.APIVersion+" "+t.Kind), "Correct the spelling of its apiVersion and kind")
@@ -90,7 +90,7 @@ func (l *loader) addObject(o document.Object, t document.Type) error {
 var typeName = regexp.MustCompile(`^([a-z0-9.-]+/)?[a-z0-9]+ [A-Z][A-Za-z0-9-]*$`)
 
 // isMisspelt keeps a workload with a slip in its type from passing as a kind that planning does not use.
-func isMisspelt(t document.Type) bool {
+func isMisspelt(t dump.Type) bool {
 	return !typeName.MatchString(t.APIVersion+" "+t.Kind) || slices.ContainsFunc(kinds, func(k *kind) bool {
 		return strings.EqualFold(k.Kind, t.Kind) && (t.APIVersion == "v1" || t.APIVersion == k.GroupVersion().String())
 	})
@@ -112,7 +112,7 @@ func lacksContainers(decoded object) bool {
 	return spec != nil && len(spec.Containers) == 0 && !decoded.GetCreationTimestamp().Time.IsZero()
 }
 
-func (l *loader) completeName(k *kind, decoded object, o document.Object) error {
+func (l *loader) completeName(k *kind, decoded object, o dump.Object) error {
 	decoded.SetName(cmp.Or(decoded.GetName(), strings.TrimSuffix(decoded.GetGenerateName(), "-")))
 	if k.is(namespaced) {
 		decoded.SetNamespace(cmp.Or(decoded.GetNamespace(), metav1.NamespaceDefault))
@@ -188,12 +188,12 @@ func upgrade(decoded object, apiVersion string) {
 }
 
 // addUntypedItem takes an item as the API server lists it: its type is the list's.
-func (l *loader) addUntypedItem(o document.Object) error {
+func (l *loader) addUntypedItem(o dump.Object) error {
 	if list := o.Document; list.APIVersion != "" && list.Kind != "" {
 		if list.Kind == "List" {
-			return l.addUnlabelled(o, document.Type{})
+			return l.addUnlabelled(o, dump.Type{})
 		}
-		return l.addObject(o, document.Type{APIVersion: list.APIVersion, Kind: strings.TrimSuffix(list.Kind, "List")})
+		return l.addObject(o, dump.Type{APIVersion: list.APIVersion, Kind: strings.TrimSuffix(list.Kind, "List")})
 	}
 	if l.untyped = append(l.untyped, o); len(l.untyped) > maxUntypedItems {
 		return o.Fault(fmt.Sprintf("more than the limit of %d items come before their kind", maxUntypedItems), "Save the list with kubectl get -o json")
@@ -201,11 +201,11 @@ func (l *loader) addUntypedItem(o document.Object) error {
 	return nil
 }
 
-func (l *loader) endList(o document.Object, list document.Type) error {
+func (l *loader) endList(o dump.Object, list dump.Type) error {
 	items := l.untyped
 	l.untyped, l.recognized = nil, true
 	for _, item := range items {
-		item.Document = document.Type{APIVersion: cmp.Or(list.APIVersion, "v1"), Kind: list.Kind}
+		item.Document = dump.Type{APIVersion: cmp.Or(list.APIVersion, "v1"), Kind: list.Kind}
 		if err := l.addUntypedItem(item); err != nil {
 			return err
 		}
@@ -223,7 +223,7 @@ func (l *loader) endList(o document.Object, list document.Type) error {
 const morePages = "it holds one page of a longer list; the rest is missing unless it was saved too"
 
 // addNestedList reads a List that is an item of another.
-func (l *loader) addNestedList(o document.Object) error {
+func (l *loader) addNestedList(o dump.Object) error {
 	const maxNesting = 8
 	if l.nesting++; l.nesting > maxNesting {
 		return o.Fault(fmt.Sprintf("Lists nest beyond the limit of %d levels", maxNesting), "Check that it is the right file")

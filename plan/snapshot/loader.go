@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup/autoscaler"
-	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/document"
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/dump"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/trim"
 )
 
@@ -27,7 +27,7 @@ type loader struct {
 	// ebsEncrypted is nil until a file says whether encryption by default is on.
 	ebsEncrypted *bool
 	// untyped holds the items of a list, such as a PodList, whose kind comes after them.
-	untyped []document.Object
+	untyped []dump.Object
 	// unrendered is the first placeholder found in a name.
 	unrendered error
 	skipped    map[Skipped]int
@@ -46,7 +46,7 @@ func newLoader() *loader {
 // members are an object's values by their keys in lower case.
 type members map[string]json.RawMessage
 
-func membersOf(o document.Object) (members, error) {
+func membersOf(o dump.Object) (members, error) {
 	var exact members
 	if err := o.Decode("document", &exact); err != nil {
 		return nil, err
@@ -58,14 +58,14 @@ func membersOf(o document.Object) (members, error) {
 	return lowered, nil
 }
 
-func (l *loader) Unwraps(key string, doc document.Type) bool {
+func (l *loader) Unwraps(key string, doc dump.Type) bool {
 	if isOurs(doc) {
 		return key == itemsKey || key == pricesKey || key == gapsKey || resourceUnder(key) != nil
 	}
 	if key == itemsKey {
 		return doc.Kind == "" || strings.HasSuffix(doc.Kind, "List")
 	}
-	return doc == document.Type{} && resourceUnder(key) != nil
+	return doc == dump.Type{} && resourceUnder(key) != nil
 }
 
 func (l *loader) Recognizes(key string) bool {
@@ -74,7 +74,7 @@ func (l *loader) Recognizes(key string) bool {
 		slices.ContainsFunc(resources, func(r *resource) bool { return lower != "name" && lower != "type" && slices.Contains(r.fields, lower) })
 }
 
-func (l *loader) Handle(o document.Object) error {
+func (l *loader) Handle(o dump.Object) error {
 	if isOurs(o.Document) {
 		if handled, err := l.addOwn(o); handled || err != nil {
 			return err
@@ -85,7 +85,7 @@ func (l *loader) Handle(o document.Object) error {
 	}
 	t := o.Type()
 	switch {
-	case o.Key == itemsKey && t == document.Type{}:
+	case o.Key == itemsKey && t == dump.Type{}:
 		return l.addUntypedItem(o)
 	case o.Key == "" && strings.HasSuffix(t.Kind, "List"):
 		return l.endList(o, t)
@@ -100,7 +100,7 @@ func (l *loader) Handle(o document.Object) error {
 }
 
 // addUnlabelled takes a document that neither an outer key nor a kind describes.
-func (l *loader) addUnlabelled(o document.Object, t document.Type) error {
+func (l *loader) addUnlabelled(o dump.Object, t dump.Type) error {
 	fields, err := membersOf(o)
 	if err != nil {
 		return err

@@ -46,7 +46,7 @@ func Scan(ctx context.Context, cluster string, connection *Connection, progress 
 
 	var s *Snapshot
 	reads.Go(func() (err error) {
-		s, err = scanAWS(ctx, NewAWSClients(connection.AWS), account.Request{
+		s, err = scanAWS(ctx, connection.AWS, account.Request{
 			Cluster:  cluster,
 			Progress: func(calls int) { awsCalls.Store(int64(calls)) },
 			Members: func(ctx context.Context) (account.Members, error) {

@@ -14,13 +14,6 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/account"
 )
 
-// AWSClients are the AWS calls that a scan makes, as the interfaces EKS,
-// AutoScaling, EC2 and IAM. OnDemandPrices and SpotPrices may be nil.
-type AWSClients = account.Clients
-
-// NewAWSClients returns SDK clients that slow down when AWS throttles them.
-func NewAWSClients(config aws.Config) AWSClients { return account.NewClients(config) }
-
 // AWSOptions tell ScanAWS what only Kubernetes or a plan can know.
 type AWSOptions struct {
 	// Nodes and ASGs find the self-managed groups that no tag ties to the cluster.
@@ -32,18 +25,18 @@ type AWSOptions struct {
 }
 
 // ScanAWS reads the AWS part of a snapshot. Reads that fail become gaps, unless no group can be read.
-func ScanAWS(ctx context.Context, cluster string, clients AWSClients, options AWSOptions) (*Snapshot, error) {
+func ScanAWS(ctx context.Context, cluster string, config aws.Config, options AWSOptions) (*Snapshot, error) {
 	members := account.Members{Nodes: options.Nodes, Claims: func(group *asgtypes.AutoScalingGroup) bool {
 		return slices.Contains(options.ASGs, aws.ToString(group.AutoScalingGroupName))
 	}}
-	return scanAWS(ctx, clients, account.Request{
+	return scanAWS(ctx, config, account.Request{
 		Cluster: cluster, GroupsOnly: options.GroupsOnly,
 		Members: func(context.Context) (account.Members, error) { return members, nil },
 	})
 }
 
-func scanAWS(ctx context.Context, clients AWSClients, request account.Request) (*Snapshot, error) {
-	result, err := account.Read(ctx, clients, request)
+func scanAWS(ctx context.Context, config aws.Config, request account.Request) (*Snapshot, error) {
+	result, err := account.Read(ctx, config, request)
 	if errors.Is(err, account.ErrNoCluster) {
 		return nil, &InputError{Cause: fmt.Sprintf("this AWS account and region have no EKS cluster named %q", request.Cluster),
 			Fix: "Check the name with aws eks list-clusters, and check --region and --profile"}

@@ -183,7 +183,7 @@ func TestAKubeconfigForAnotherClusterIsRefused(t *testing.T) {
 
 func TestScanAWSNeedsNoKubernetes(t *testing.T) {
 	cloud := &fakeAWS{groups: 1}
-	s := must(snapshot.ScanAWS(t.Context(), "shop", snapshot.NewAWSClients(cloud.start(t)), snapshot.AWSOptions{ASGs: []string{"by-flag"}, GroupsOnly: true}))
+	s := must(snapshot.ScanAWS(t.Context(), "shop", cloud.start(t), snapshot.AWSOptions{ASGs: []string{"by-flag"}, GroupsOnly: true}))
 	var got []string
 	for _, group := range s.AWS.AutoScalingGroups {
 		got = append(got, *group.AutoScalingGroupName)
@@ -201,7 +201,7 @@ func TestACancelledScanGivesNoSnapshot(t *testing.T) {
 		}
 		return ""
 	}}
-	if _, err := snapshot.ScanAWS(ctx, "shop", snapshot.NewAWSClients(cloud.start(t)), snapshot.AWSOptions{}); !errors.Is(err, context.Canceled) {
+	if _, err := snapshot.ScanAWS(ctx, "shop", cloud.start(t), snapshot.AWSOptions{}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }

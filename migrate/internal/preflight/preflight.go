@@ -100,7 +100,7 @@ func Run(ctx context.Context, r *run.Run, config aws.Config, phase plan.Phase, o
 		return nil, err
 	}
 	groupsOnly := snapshot.AWSOptions{Nodes: c.view.Nodes, GroupsOnly: true, ASGs: c.selfManaged()}
-	if c.scan, err = snapshot.ScanAWS(ctx, r.Plan.Cluster.Name, snapshot.NewAWSClients(config), groupsOnly); err != nil {
+	if c.scan, err = snapshot.ScanAWS(ctx, r.Plan.Cluster.Name, config, groupsOnly); err != nil {
 		return nil, err
 	}
 	var all []Check

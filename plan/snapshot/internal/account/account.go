@@ -10,9 +10,9 @@ import (
 	"strings"
 	"sync"
 
-	corev1 "k8s.io/api/core/v1"
-
+	"github.com/aws/aws-sdk-go-v2/aws"
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 )
@@ -51,7 +51,7 @@ type Result struct {
 }
 
 type reader struct {
-	Clients
+	clients
 	Request
 	abort context.CancelCauseFunc
 	slots map[string]chan struct{}
@@ -64,11 +64,11 @@ type reader struct {
 	asked map[templateVersion]bool
 }
 
-// Read makes its calls in three rounds, each of which needs the answers of the one before.
-func Read(ctx context.Context, clients Clients, request Request) (*Result, error) {
+// Read changes nothing. It makes its calls in rounds, each of which needs the answers of the one before.
+func Read(ctx context.Context, config aws.Config, request Request) (*Result, error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	r := &reader{Clients: clients, Request: request, abort: abort, slots: map[string]chan struct{}{}, asked: map[templateVersion]bool{}}
+	r := &reader{clients: newClients(config), Request: request, abort: abort, slots: map[string]chan struct{}{}, asked: map[templateVersion]bool{}}
 	r.OnDemand, r.Spot = map[string]float64{}, map[string]float64{}
 	for service, calls := range callsInFlight {
 		r.slots[service] = make(chan struct{}, calls)
@@ -174,41 +174,4 @@ func keep[T any](r *reader, list *[]T, values ...T) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	*list = append(*list, values...)
-}
-
-func together(ctx context.Context, reads ...func(context.Context)) {
-	each(reads, func(read func(context.Context)) { read(ctx) })
-}
-
-func each[T any](items []T, read func(T)) {
-	var running sync.WaitGroup
-	for _, item := range items {
-		running.Go(func() { read(item) })
-	}
-	running.Wait()
-}
-
-// batches sorts names, drops repeats and blanks, and cuts the rest to an API's limit.
-func batches(names []string, size int) [][]string {
-	return slices.Collect(slices.Chunk(distinct(names), size))
-}
-
-func distinct(names []string) []string {
-	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) bool { return name == "" })
-}
-
-type paginator[Page, Options any] interface {
-	HasMorePages() bool
-	NextPage(context.Context, ...func(*Options)) (*Page, error)
-}
-
-func pages[Page, Options any](ctx context.Context, p paginator[Page, Options], use func(*Page)) error {
-	for p.HasMorePages() {
-		page, err := p.NextPage(ctx)
-		if err != nil {
-			return err
-		}
-		use(page)
-	}
-	return nil
 }

@@ -1,8 +1,6 @@
 package account
 
 import (
-	"context"
-
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -11,43 +9,22 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/pricing"
 )
 
-// Clients are the AWS calls that a read makes. None of them writes.
-type Clients struct {
-	EKS interface {
-		eks.DescribeClusterAPIClient
-		eks.ListNodegroupsAPIClient
-		eks.DescribeNodegroupAPIClient
-		DescribeAccessEntry(context.Context, *eks.DescribeAccessEntryInput, ...func(*eks.Options)) (*eks.DescribeAccessEntryOutput, error)
-	}
-	AutoScaling interface {
-		autoscaling.DescribeAutoScalingGroupsAPIClient
-		autoscaling.DescribeLaunchConfigurationsAPIClient
-		autoscaling.DescribeScheduledActionsAPIClient
-		DescribeLifecycleHooks(context.Context, *autoscaling.DescribeLifecycleHooksInput, ...func(*autoscaling.Options)) (*autoscaling.DescribeLifecycleHooksOutput, error)
-	}
-	EC2 interface {
-		ec2.DescribeLaunchTemplateVersionsAPIClient
-		ec2.DescribeSubnetsAPIClient
-		ec2.DescribeSecurityGroupsAPIClient
-		ec2.DescribeImagesAPIClient
-		ec2.DescribeInstanceTypesAPIClient
-		GetEbsEncryptionByDefault(context.Context, *ec2.GetEbsEncryptionByDefaultInput, ...func(*ec2.Options)) (*ec2.GetEbsEncryptionByDefaultOutput, error)
-		GetEbsDefaultKmsKeyId(context.Context, *ec2.GetEbsDefaultKmsKeyIdInput, ...func(*ec2.Options)) (*ec2.GetEbsDefaultKmsKeyIdOutput, error)
-	}
-	IAM iam.GetInstanceProfileAPIClient
+// clients each slow down when AWS throttles them.
+type clients struct {
+	EKS         *eks.Client
+	AutoScaling *autoscaling.Client
+	EC2         *ec2.Client
+	IAM         *iam.Client
 
-	// Without OnDemandPrices or SpotPrices, those prices are not read.
-	OnDemandPrices pricing.GetProductsAPIClient
-	SpotPrices     ec2.DescribeSpotPriceHistoryAPIClient
+	OnDemandPrices *pricing.Client
+	SpotPrices     *ec2.Client
 }
 
-// NewClients returns SDK clients that slow down when AWS throttles them.
-func NewClients(config aws.Config) Clients {
-	compute := ec2.NewFromConfig(config, func(o *ec2.Options) { o.Retryer = newPacer() })
-	return Clients{
+func newClients(config aws.Config) clients {
+	return clients{
 		EKS:         eks.NewFromConfig(config, func(o *eks.Options) { o.Retryer = newPacer() }),
 		AutoScaling: autoscaling.NewFromConfig(config, func(o *autoscaling.Options) { o.Retryer = newPacer() }),
-		EC2:         compute,
+		EC2:         ec2.NewFromConfig(config, func(o *ec2.Options) { o.Retryer = newPacer() }),
 		IAM:         iam.NewFromConfig(config, func(o *iam.Options) { o.Retryer = newPacer() }),
 		OnDemandPrices: pricing.NewFromConfig(config, func(o *pricing.Options) {
 			// The price list is served from a few regions, and covers all of them.

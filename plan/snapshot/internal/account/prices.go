@@ -35,7 +35,7 @@ func (r *reader) knownTypes() []string {
 }
 
 func (r *reader) onDemandPrices(ctx context.Context) {
-	if r.OnDemandPrices == nil || r.Inventory.Cluster == nil {
+	if r.Inventory.Cluster == nil {
 		return
 	}
 	cluster, err := arn.Parse(aws.ToString(r.Inventory.Cluster.Arn))
@@ -99,9 +99,6 @@ func dollars(text string) float64 {
 }
 
 func (r *reader) spotPrices(ctx context.Context) {
-	if r.SpotPrices == nil {
-		return
-	}
 	var zones []string
 	for _, group := range r.Inventory.AutoScalingGroups {
 		zones = append(zones, group.AvailabilityZones...)

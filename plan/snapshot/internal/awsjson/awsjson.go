@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/document"
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/dump"
 )
 
 var timeType = reflect.TypeFor[time.Time]()
@@ -64,7 +64,7 @@ func assign(target reflect.Value, value any, path string) error {
 			return nil
 		}
 	}
-	expected := document.Describe(target.Type())
+	expected := dump.Describe(target.Type())
 	if target.Type() == timeType {
 		expected = "an ISO 8601 date or seconds since 1970"
 	}
@@ -122,7 +122,7 @@ func assignText(target reflect.Value, text string) bool {
 	case target.Type() == timeType && isNumber:
 		return assignEpoch(target, number)
 	case target.Type() == timeType:
-		date, ok := document.ParseDate(text)
+		date, ok := dump.ParseDate(text)
 		return ok && assignTime(target, date)
 	case target.CanFloat() && isNumber:
 		target.SetFloat(number)

@@ -1,5 +1,5 @@
-// Package document cuts a file of JSON or YAML into objects, holding few of them in memory at a time.
-package document
+// Package dump cuts a file of JSON or YAML into objects, holding few of them in memory at a time.
+package dump
 
 import (
 	"bufio"

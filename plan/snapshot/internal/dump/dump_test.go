@@ -1,4 +1,4 @@
-package document_test
+package dump_test
 
 import (
 	"bytes"
@@ -8,15 +8,15 @@ import (
 	"testing"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/input"
-	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/document"
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/dump"
 )
 
 type checker struct{ *testing.T }
 
-func (checker) Unwraps(key string, _ document.Type) bool { return key == "items" }
-func (checker) Recognizes(string) bool                   { return true }
+func (checker) Unwraps(key string, _ dump.Type) bool { return key == "items" }
+func (checker) Recognizes(string) bool               { return true }
 
-func (c checker) Handle(o document.Object) error {
+func (c checker) Handle(o dump.Object) error {
 	if !json.Valid(o.JSON) || o.JSON[0] != '{' || o.Line < 1 {
 		c.Errorf("handed on %q at line %d", o.JSON, o.Line)
 	}
@@ -33,7 +33,7 @@ func TestTheFirstFaultInAFileIsTheOneReported(t *testing.T) {
 	for _, between := range []int{0, 1, 1000} {
 		for _, faults := range [][2]string{{badValue, badSyntax}, {badSyntax, badValue}, {badValue, badValue}} {
 			text := good + faults[0] + strings.Repeat(good, between) + faults[1]
-			err := document.Read("f", strings.NewReader(text), checker{t})
+			err := dump.Read("f", strings.NewReader(text), checker{t})
 			if fault, ok := errors.AsType[*input.Error](err); !ok || fault.Line != 2 {
 				t.Errorf("%q with %d objects between: got %v, want a fault in line 2", faults, between, err)
 			}
@@ -52,8 +52,8 @@ func FuzzRead(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		err := document.Read("f", bytes.NewReader(data), checker{t})
-		_, notData := errors.AsType[*document.NotData](err)
+		err := dump.Read("f", bytes.NewReader(data), checker{t})
+		_, notData := errors.AsType[*dump.NotData](err)
 		if _, fault := errors.AsType[*input.Error](err); err != nil && !fault && !notData {
 			t.Errorf("got an error without a place: %v", err)
 		}
