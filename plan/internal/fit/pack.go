@@ -131,21 +131,18 @@ func (b *bin) vacancies(s *shape) int {
 	return max(left, 0)
 }
 
-// compare orders offers as Karpenter chooses among them: spot first, then by price.
-func (l *priceList) compare(a, b *offer) int {
-	rank := func(o *offer) (int, float64) {
-		price, origin := l.of(o.name, o.spot)
-		switch {
-		case o.blind:
-			return 3, 0
-		case origin == unpriced:
-			return 2, float64(o.allocatable[cpu])
-		case o.spot:
-			return 0, price
-		}
-		return 1, price
+func binsByPool(bins []*bin) map[*pool][]*bin {
+	byPool := map[*pool][]*bin{}
+	for _, b := range bins {
+		byPool[b.offers[0].pool] = append(byPool[b.offers[0].pool], b)
 	}
-	classA, priceA := rank(a)
-	classB, priceB := rank(b)
-	return cmp.Or(cmp.Compare(classA, classB), cmp.Compare(priceA, priceB))
+	return byPool
+}
+
+func binsByGroup(bins []*bin) map[*group][]*bin {
+	byGroup := map[*group][]*bin{}
+	for _, b := range bins {
+		byGroup[b.group] = append(byGroup[b.group], b)
+	}
+	return byGroup
 }

@@ -2,25 +2,17 @@ package fit
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"slices"
 
-	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
-	"github.com/aws/karpenter-provider-aws/pkg/operator/options"
-	"github.com/aws/karpenter-provider-aws/pkg/providers/instancetype"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
 )
-
-// vmMemoryOverhead is the default of Karpenter's VM_MEMORY_OVERHEAD_PERCENT.
-const vmMemoryOverhead = 0.075
 
 // pool is a NodePool with every node that it can launch.
 type pool struct {
@@ -36,29 +28,6 @@ type pool struct {
 	missing []string
 	// zoneless is set when the input does not say which zones the pool has.
 	zoneless bool
-}
-
-// machine is one instance type as one pool would launch it.
-type machine struct {
-	pool *pool
-	name string
-	// blind stands for the types that the input does not describe. Anything might fit on it.
-	blind        bool
-	requirements scheduling.Requirements
-	capacity     corev1.ResourceList
-	allocatable  amounts
-	// free is what the DaemonSets leave.
-	free    amounts
-	daemons []*shape
-	offers  []*offer
-}
-
-// offer is a machine in one zone and with one capacity type.
-type offer struct {
-	*machine
-	zone  string
-	spot  bool
-	where scheduling.Requirements
 }
 
 func (c *cluster) addPools() {
@@ -141,104 +110,10 @@ func (c *cluster) zonesOf(p *pool) []string {
 	return slices.DeleteFunc(slices.Compact(zones), func(zone string) bool { return zone == "" || !wanted.Has(zone) })
 }
 
-// describe asks Karpenter what it expects of an instance type, leaving out where it runs.
-// It returns nil for a type that is not described, or only in part.
-func describe(info *ec2types.InstanceTypeInfo, class *awsv1.EC2NodeClass, region string) (described *cloudprovider.InstanceType) {
-	if info == nil {
-		return nil
+func (p *pool) offers() []*offer {
+	var offers []*offer
+	for _, m := range p.machines {
+		offers = append(offers, m.offers...)
 	}
-	// Karpenter takes EC2's answers to be complete, and panics on a file that was trimmed.
-	defer func() {
-		if recover() != nil {
-			described = nil
-		}
-	}()
-	ctx := options.ToContext(context.Background(), &options.Options{VMMemoryOverheadPercent: vmMemoryOverhead})
-	described = instancetype.NewDefaultResolver(region).Resolve(ctx, *info, nil, class)
-	delete(described.Requirements, corev1.LabelTopologyZone)
-	if region == "" {
-		delete(described.Requirements, corev1.LabelTopologyRegion)
-	}
-	if len(info.SupportedUsageClasses) == 0 {
-		delete(described.Requirements, karpv1.CapacityTypeLabelKey)
-	}
-	return described
-}
-
-func (p *pool) addMachine(described *cloudprovider.InstanceType) {
-	m := &machine{
-		pool: p, name: described.Name, capacity: described.Capacity,
-		requirements: scheduling.NewRequirements(p.requirements.Values()...),
-		allocatable:  amountsOf(described.Capacity).minus(amountsOf(described.Overhead.Total())),
-	}
-	m.requirements.Add(described.Requirements.Values()...)
-	p.machines = append(p.machines, m)
-}
-
-func (p *pool) addBlindMachine() {
-	m := &machine{pool: p, blind: true, requirements: scheduling.NewRequirements(p.requirements.Values()...)}
-	if len(p.missing) > 0 {
-		m.requirements.Add(scheduling.NewRequirement(corev1.LabelInstanceTypeStable, corev1.NodeSelectorOpIn, p.missing...))
-	}
-	for i := range m.allocatable {
-		m.allocatable[i] = plenty
-	}
-	p.machines = append(p.machines, m)
-}
-
-func (m *machine) addOffers(zones []string, zoneIDs map[string]string) {
-	if len(zones) == 0 {
-		zones = []string{""}
-	}
-	for _, capacityType := range []string{karpv1.CapacityTypeSpot, karpv1.CapacityTypeOnDemand} {
-		if !m.requirements.Get(karpv1.CapacityTypeLabelKey).Has(capacityType) {
-			continue
-		}
-		for _, zone := range zones {
-			labels := map[string]string{
-				karpv1.CapacityTypeLabelKey: capacityType, corev1.LabelTopologyZone: zone, awsv1.LabelTopologyZoneID: zoneIDs[zone],
-			}
-			maps.DeleteFunc(labels, func(_, value string) bool { return value == "" })
-			m.offers = append(m.offers, &offer{
-				machine: m, zone: zone, spot: capacityType == karpv1.CapacityTypeSpot, where: scheduling.NewLabelRequirements(labels),
-			})
-		}
-	}
-}
-
-func (m *machine) addDaemons(daemons []*shape) {
-	m.free = m.allocatable
-	for _, daemon := range daemons {
-		if m.pool.taints.Tolerates(daemon.tolerations) == nil && slices.ContainsFunc(daemon.alternatives, m.satisfies) {
-			m.daemons = append(m.daemons, daemon)
-			m.free = m.free.minus(daemon.requests)
-		}
-	}
-}
-
-func (m *machine) satisfies(wanted scheduling.Requirements) bool {
-	return compatible(m.requirements, wanted)
-}
-
-func (o *offer) satisfies(wanted scheduling.Requirements) bool {
-	return o.where.Intersects(wanted) == nil && o.machine.satisfies(wanted)
-}
-
-func compatible(have, wanted scheduling.Requirements) bool {
-	return have.IsCompatible(wanted, scheduling.AllowUndefinedWellKnownLabels)
-}
-
-// values returns what the offer's node may have as the value of a label.
-func (o *offer) values(key string) []string {
-	for _, requirements := range []scheduling.Requirements{o.where, o.requirements} {
-		if r, found := requirements[key]; found && r.Operator() == corev1.NodeSelectorOpIn {
-			return r.Values()
-		}
-	}
-	return nil
-}
-
-// unsure reports whether the node would have the label, with a value that the input does not show.
-func (o *offer) unsure(key string) bool {
-	return karpv1.WellKnownLabels.Has(key) && !o.where.Has(key) && !o.requirements.Has(key)
+	return offers
 }

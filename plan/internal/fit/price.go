@@ -1,6 +1,7 @@
 package fit
 
 import (
+	"cmp"
 	"strings"
 
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -63,4 +64,23 @@ func (l *priceList) source(region string) string {
 		source += "; for the rest, " + table
 	}
 	return source
+}
+
+// compare orders offers as Karpenter chooses among them: spot first, then by price.
+func (l *priceList) compare(a, b *offer) int {
+	rank := func(o *offer) (int, float64) {
+		price, origin := l.of(o.name, o.spot)
+		switch {
+		case o.blind:
+			return 3, 0
+		case origin == unpriced:
+			return 2, float64(o.allocatable[cpu])
+		case o.spot:
+			return 0, price
+		}
+		return 1, price
+	}
+	classA, priceA := rank(a)
+	classB, priceB := rank(b)
+	return cmp.Or(cmp.Compare(classA, classB), cmp.Compare(priceA, priceB))
 }

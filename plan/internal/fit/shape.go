@@ -1,29 +1,18 @@
 package fit
 
 import (
-	"cmp"
-	"context"
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/utils/ptr"
-	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
-	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
-
-// ebsZoneLabel is read by Karpenter's AWS provider as the zone label.
-const ebsZoneLabel = "topology.ebs.csi.aws.com/zone"
 
 // shape is what scheduling sees of the equal pods of one workload.
 type shape struct {
@@ -37,49 +26,6 @@ type shape struct {
 	ports     []scheduling.HostPort
 	// perNode is the most that share a node, by host ports and rules about hostnames.
 	perNode int
-}
-
-// placement is a choice of nodes. Workloads that make the same one share it, and its results.
-type placement struct {
-	tolerations []corev1.Toleration
-	affinity    nodeaffinity.RequiredNodeAffinity
-	// alternatives holds the selector together with each term of the required affinity.
-	alternatives []scheduling.Requirements
-	// refusal says why Karpenter would not look at the pod at all.
-	refusal *rejection
-	matches map[*pool][]*offer
-}
-
-func (p *placement) selects(node *corev1.Node) bool {
-	matched, err := p.affinity.Match(node)
-	return matched && err == nil
-}
-
-// offersOf returns the pool's offers that the selectors and tolerations allow.
-func (p *placement) offersOf(from *pool) []*offer {
-	offers, known := p.matches[from]
-	if !known {
-		if from.taints.Tolerates(p.tolerations) == nil {
-			offers = p.selected(from)
-		}
-		p.matches[from] = offers
-	}
-	return offers
-}
-
-func (p *placement) selected(from *pool) []*offer {
-	if !slices.ContainsFunc(p.alternatives, func(wanted scheduling.Requirements) bool { return compatible(from.requirements, wanted) }) {
-		return nil
-	}
-	var offers []*offer
-	for _, m := range from.machines {
-		for _, o := range m.offers {
-			if slices.ContainsFunc(p.alternatives, o.satisfies) {
-				offers = append(offers, o)
-			}
-		}
-	}
-	return offers
 }
 
 func (c *cluster) newShape(ref workload.Ref, labels map[string]string, spec *corev1.PodSpec) *shape {
@@ -143,82 +89,4 @@ func sameShape(a, b *corev1.PodSpec) bool {
 
 func sameResources(a, b corev1.ResourceList) bool {
 	return maps.EqualFunc(a, b, resource.Quantity.Equal)
-}
-
-func (c *cluster) placementOf(spec *corev1.PodSpec) *placement {
-	trimmed := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{NodeSelector: spec.NodeSelector, Tolerations: slices.Clone(spec.Tolerations)}}
-	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
-		trimmed.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
-			RequiredDuringSchedulingIgnoredDuringExecution: spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.DeepCopy(),
-		}}
-	}
-	workload.Tolerate.Revert(trimmed)
-	workload.Pin.Revert(trimmed)
-	key := trimmed.Spec.String()
-	if p := c.placements[key]; p != nil {
-		return p
-	}
-	p := &placement{
-		tolerations: trimmed.Spec.Tolerations,
-		affinity:    nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: trimmed.Spec}),
-		matches:     map[*pool][]*offer{},
-	}
-	var selector []corev1.NodeSelectorRequirement
-	for _, label := range slices.Sorted(maps.Keys(spec.NodeSelector)) {
-		selector = append(selector, corev1.NodeSelectorRequirement{Key: label, Operator: corev1.NodeSelectorOpIn, Values: []string{spec.NodeSelector[label]}})
-	}
-	for _, term := range requiredTerms(&trimmed.Spec) {
-		term.MatchExpressions = slices.Concat(selector, term.MatchExpressions)
-		if p.refusal == nil {
-			p.refusal = refusalOf(term)
-		}
-		p.alternatives = append(p.alternatives, requirementsOf(term.MatchExpressions))
-	}
-	c.placements[key] = p
-	return p
-}
-
-// requiredTerms returns the terms of the required node affinity, or one that is empty.
-func requiredTerms(spec *corev1.PodSpec) []corev1.NodeSelectorTerm {
-	if terms := podspec.NodeTerms(spec); len(terms) > 0 {
-		return terms
-	}
-	return []corev1.NodeSelectorTerm{{}}
-}
-
-func requirementsOf(expressions []corev1.NodeSelectorRequirement) scheduling.Requirements {
-	requirements := scheduling.NewRequirements()
-	for _, e := range expressions {
-		// Karpenter reads the bound of a comparison without looking whether there is one.
-		if len(e.Values) == 0 && e.Operator != corev1.NodeSelectorOpExists && e.Operator != corev1.NodeSelectorOpDoesNotExist {
-			e.Operator = corev1.NodeSelectorOpIn
-		}
-		requirements.Add(scheduling.NewRequirement(normalKey(e.Key), e.Operator, slices.Clone(e.Values)...))
-	}
-	return requirements
-}
-
-func normalKey(key string) string {
-	if key == ebsZoneLabel {
-		return corev1.LabelTopologyZone
-	}
-	return cmp.Or(karpv1.NormalizedLabels[key], key)
-}
-
-// refusalOf applies the validation by which Karpenter passes over a pending pod.
-func refusalOf(term corev1.NodeSelectorTerm) *rejection {
-	ctx := logr.NewContext(context.Background(), logr.Discard())
-	for _, e := range slices.Concat(term.MatchFields, term.MatchExpressions) {
-		rule := fmt.Sprintf("%s %s %v", e.Key, e.Operator, e.Values)
-		namesNode := e.Key == corev1.LabelHostname || e.Key == metav1.ObjectNameField
-		switch {
-		case namesNode && e.Operator == corev1.NodeSelectorOpIn:
-			return reject("fit-hostname-pin", "it requires %s, and no new node will have that name", rule)
-		case namesNode:
-			return reject("fit-ignored-by-karpenter", "it requires %s, and Karpenter launches no node for a pod that selects by node name", rule)
-		case karpv1.ValidateRequirement(ctx, karpv1.NodeSelectorRequirementWithMinValues{Key: e.Key, Operator: e.Operator, Values: e.Values}) != nil:
-			return reject("fit-ignored-by-karpenter", "it requires %s, which Karpenter rejects as reserved or invalid, so it launches no node for the pod", rule)
-		}
-	}
-	return nil
 }

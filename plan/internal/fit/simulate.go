@@ -1,14 +1,11 @@
 package fit
 
 import (
-	"cmp"
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
-	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-
-	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
 )
+
+// batchesPerLaunch is how many of the drain's batches get their new nodes at once.
+const batchesPerLaunch = 2
 
 // simulation is the migration played through on paper.
 type simulation struct {
@@ -63,8 +60,7 @@ func (c *cluster) simulate() *simulation {
 			continue
 		}
 		emptied := 0
-		// A drain brings up the room of two batches at once.
-		for batch := range slices.Chunk(g.hosts, 2*c.batchNodes()) {
+		for batch := range slices.Chunk(g.hosts, batchesPerLaunch*c.batchNodes()) {
 			var pods []*resident
 			for _, h := range batch {
 				pods = append(pods, byHost[h]...)
@@ -72,7 +68,7 @@ func (c *cluster) simulate() *simulation {
 			gone := batch[:min(len(batch), max(len(g.hosts)-g.Floor-emptied, 0))]
 			emptied += len(gone)
 			run.moments = append(run.moments, moment{phase: phaseDrain, launched: lasting.add(pods, nil), drained: gone})
-			run.batches += (len(batch)-1)/c.batchNodes() + 1
+			run.batches += ceilDiv(len(batch), c.batchNodes())
 		}
 	}
 	run.moments = append(run.moments, moment{phase: phaseFinalize, launched: lasting.add(shifted, nil), removed: tainted.bins})
@@ -92,66 +88,4 @@ func (c *cluster) probes() []*bin {
 		}
 	}
 	return probes
-}
-
-// consolidate packs each pool's pods afresh, and keeps the result where it is cheaper.
-func (c *cluster) consolidate(bins []*bin) []*bin {
-	byPool := binsByPool(bins)
-	var result []*bin
-	for _, p := range c.pools {
-		before := byPool[p]
-		if !p.consolidates() {
-			result = append(result, before...)
-			continue
-		}
-		packed := newPacking(c.prices)
-		var anchored, loose []*resident
-		for _, b := range before {
-			if slices.ContainsFunc(b.pods, func(r *resident) bool { return r.doNotDisrupt }) {
-				held := *b
-				held.pods, held.limited = slices.Clone(b.pods), slices.Clone(b.limited)
-				packed.open(&held, lane{p, b.offers[0].zone})
-				continue
-			}
-			for _, r := range b.pods {
-				if r.roams() {
-					loose = append(loose, r)
-				} else {
-					anchored = append(anchored, r)
-				}
-			}
-		}
-		packed.add(anchored, loose)
-		if after := packed.bins; cmp.Or(cmp.Compare(c.tallyBins(after).microUSD, c.tallyBins(before).microUSD), cmp.Compare(len(after), len(before))) < 0 {
-			before = after
-		}
-		result = append(result, before...)
-	}
-	return result
-}
-
-func binsByPool(bins []*bin) map[*pool][]*bin {
-	byPool := map[*pool][]*bin{}
-	for _, b := range bins {
-		byPool[b.offers[0].pool] = append(byPool[b.offers[0].pool], b)
-	}
-	return byPool
-}
-
-// consolidates reports whether the pool's lasting settings let Karpenter replace nodes that run pods.
-func (p *pool) consolidates() bool {
-	disruption := p.NodePool.Spec.Disruption
-	never := disruption.ConsolidateAfter.Duration == nil
-	return !never && disruption.ConsolidationPolicy != karpv1.ConsolidationPolicyWhenEmpty &&
-		!slices.ContainsFunc(disruption.Budgets, func(b karpv1.Budget) bool {
-			return (b.Nodes == "0" || b.Nodes == "0%") && b.Schedule == nil &&
-				(len(b.Reasons) == 0 || slices.Contains(b.Reasons, karpv1.DisruptionReasonUnderutilized))
-		})
-}
-
-// roams reports whether nothing relates the pod's zone to that of other pods.
-func (r *resident) roams() bool {
-	wide := func(term corev1.PodAffinityTerm) bool { return term.TopologyKey != corev1.LabelHostname }
-	return !slices.ContainsFunc(podspec.AffinityTerms(r.spec), wide) && !slices.ContainsFunc(podspec.AntiAffinityTerms(r.spec), wide) &&
-		!slices.ContainsFunc(r.spec.TopologySpreadConstraints, func(s corev1.TopologySpreadConstraint) bool { return s.TopologyKey != corev1.LabelHostname })
 }

@@ -112,7 +112,8 @@ func (c *cluster) addPods(t *tenant) {
 	var shapes []*shape
 	shapeOf := func(labels map[string]string, spec *corev1.PodSpec) *shape {
 		// Pods of an unknown controller may all differ, so look at the last few only.
-		for _, s := range shapes[max(len(shapes)-8, 0):] {
+		const recent = 8
+		for _, s := range shapes[max(len(shapes)-recent, 0):] {
 			if sameShape(s.spec, spec) {
 				return s
 			}
