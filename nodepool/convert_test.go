@@ -157,6 +157,10 @@ var poolConversions = []conversion{
 	}, want{"pool.template.spec.startupTaints": "[{effect:NoExecute,key:efs.csi.aws.com/agent-not-ready}]"}, "startup-taint-without-agent"},
 	{"Cilium", managed, func(s *site) { s.addDaemonSet("cilium-agent", "example.com/cilium/cilium:v1.16") },
 		want{"pool.template.spec.startupTaints": "[{effect:NoSchedule,key:node.cilium.io/agent-not-ready}]"}, ""},
+	{"Cilium from a mirror", managed, func(s *site) { s.addDaemonSet("cilium-agent", "example.com/mirror/cni-fips:v1.16") },
+		want{"pool.template.spec.startupTaints": "[{effect:NoSchedule,key:node.cilium.io/agent-not-ready}]"}, ""},
+	{"Cilium's proxy alone", managed, func(s *site) { s.addDaemonSet("cilium-envoy", "example.com/cilium/cilium-envoy:v1") },
+		want{"pool.template.spec.startupTaints": ""}, ""},
 	{"taint added by hand", managed, func(s *site) {
 		s.addNode("m5.large", 29).Spec.Taints = []corev1.Taint{{Key: "db", Effect: "NoSchedule"}}
 	},

@@ -15,11 +15,12 @@ import (
 
 const ciliumTaint = "node.cilium.io/agent-not-ready"
 
-// agents maps the taints that an agent removes once it is ready to that agent's image.
+// agents maps the taints that an agent removes once it is ready to that agent's image or, since
+// a mirror may rename the image, its container.
 var agents = map[string]*regexp.Regexp{
-	ciliumTaint:                       regexp.MustCompile(`(^|/)cilium([:@]|$)`),
-	"ebs.csi.aws.com/agent-not-ready": regexp.MustCompile(`ebs-csi`),
-	"efs.csi.aws.com/agent-not-ready": regexp.MustCompile(`efs-csi`),
+	ciliumTaint:                       regexp.MustCompile(`(^|/)cilium(-agent)?([:@]|$)`),
+	"ebs.csi.aws.com/agent-not-ready": regexp.MustCompile(`ebs-csi|^ebs-plugin$`),
+	"efs.csi.aws.com/agent-not-ready": regexp.MustCompile(`efs-csi|^efs-plugin$`),
 }
 
 func (c *conversion) convertTaints() {
@@ -34,7 +35,7 @@ func (c *conversion) convertTaints() {
 	}
 	if !g.Managed {
 		for _, taint := range g.Taints {
-			if len(g.Nodes) > 0 && c.nodesWith(taint) == 0 && !c.isStartupTaint(taint.Key) && c.poolTaint(taint) == nil {
+			if len(g.Nodes) > 0 && c.nodesWith(taint) == 0 && !IsStartupTaint(taint.Key, c.scaling) && c.poolTaint(taint) == nil {
 				c.dropped(setting, taint.ToString(), "template-tag-differs",
 					"A tag tells Cluster Autoscaler that nodes have the taint %s, but none of them does, so the pool does not.", taint.ToString())
 			} else {
@@ -54,7 +55,7 @@ func (c *conversion) convertTaint(setting string, taint corev1.Taint) {
 		c.dropped(setting, text, "", "A node has one taint of a key and effect, and %s comes first.", earlier.ToString())
 	case taint.Key == karpv1.UnregisteredTaintKey || taint.Key == karpv1.DisruptedTaintKey:
 		c.dropped(setting, text, "", "Karpenter adds and removes this taint itself.")
-	case c.isStartupTaint(taint.Key):
+	case IsStartupTaint(taint.Key, c.scaling):
 		spec.StartupTaints = append(spec.StartupTaints, taint)
 		entry := nodegroup.Entry{Setting: setting, Value: text, Fate: nodegroup.Converted, Target: "spec.template.spec.startupTaints"}
 		if agent := agents[taint.Key]; agent != nil && len(c.env.DaemonSets) > 0 && !c.env.runs(agent) {
@@ -78,9 +79,10 @@ func (c *conversion) poolTaint(like corev1.Taint) *corev1.Taint {
 	return nil
 }
 
-func (c *conversion) isStartupTaint(key string) bool {
-	prefixes := slices.Concat(nodegroup.DefaultScaling().StartupTaintPrefixes, c.scaling.StartupTaintPrefixes)
-	return agents[key] != nil || slices.Contains(c.scaling.StartupTaintKeys, key) ||
+// IsStartupTaint reports whether a taint of this key leaves a new node once it is ready, in a group with that scaling.
+func IsStartupTaint(key string, scaling nodegroup.Scaling) bool {
+	prefixes := slices.Concat(nodegroup.DefaultScaling().StartupTaintPrefixes, scaling.StartupTaintPrefixes)
+	return agents[key] != nil || slices.Contains(scaling.StartupTaintKeys, key) ||
 		slices.ContainsFunc(prefixes, func(prefix string) bool { return prefix != "" && strings.HasPrefix(key, prefix) })
 }
 
@@ -93,9 +95,11 @@ func (c *conversion) nodesWith(taint corev1.Taint) (count int) {
 	return count
 }
 
-func (env *environment) runs(image *regexp.Regexp) bool {
+func (env *environment) runs(agent *regexp.Regexp) bool {
 	return slices.ContainsFunc(env.DaemonSets, func(ds *appsv1.DaemonSet) bool {
-		return slices.ContainsFunc(ds.Spec.Template.Spec.Containers, func(c corev1.Container) bool { return image.MatchString(c.Image) })
+		return slices.ContainsFunc(ds.Spec.Template.Spec.Containers, func(c corev1.Container) bool {
+			return agent.MatchString(c.Image) || agent.MatchString(c.Name)
+		})
 	})
 }
 
@@ -119,7 +123,7 @@ func (c *conversion) checkNodeTaints() {
 		return
 	}
 	for _, taint := range c.group.Nodes[0].Spec.Taints {
-		passing := c.isStartupTaint(taint.Key) || strings.HasSuffix(taint.Key, "ClusterAutoscaler") ||
+		passing := IsStartupTaint(taint.Key, c.scaling) || strings.HasSuffix(taint.Key, "ClusterAutoscaler") ||
 			inDomain(taint.Key, "node.kubernetes.io", "cloudprovider.kubernetes.io", "eks.amazonaws.com", "karpenter-migrate", "karpenter.sh")
 		if !passing && c.poolTaint(taint) == nil && c.nodesWith(taint) == len(c.group.Nodes) {
 			c.dropped("node taint", taint.ToString(), "taint-on-nodes-only",

@@ -66,6 +66,15 @@ func findingsOf(p *plan.Plan, code string) []finding.Finding {
 	return slices.DeleteFunc(slices.Clone(p.Findings), func(f finding.Finding) bool { return f.Code != code })
 }
 
+func blockersOf(p *plan.Plan) (codes []string) {
+	for _, f := range p.Findings {
+		if f.Blocks() {
+			codes = append(codes, f.Code)
+		}
+	}
+	return codes
+}
+
 // stepTargets names what the steps of one kind act on, a line for each step.
 func stepTargets(p *plan.Plan, kind plan.StepKind) []string {
 	var lines []string
@@ -122,7 +131,7 @@ func TestShopMigratesWithNoConfig(t *testing.T) {
 	} {
 		p := build(t, shop, configText)
 		expect(t, "steps with "+configText, outline(p), want)
-		expect(t, "blockers", slices.DeleteFunc(p.Findings, func(f finding.Finding) bool { return !f.Blocks() }), nil)
+		expect(t, "blockers", blockersOf(p), nil)
 		for _, phase := range p.Phases {
 			silent := func(s plan.Step) bool { return s.Summary == "" || s.Undo == "" }
 			if phase.Summary == "" || phase.Gate == "" || phase.Undo == "" || slices.ContainsFunc(phase.Steps, silent) {

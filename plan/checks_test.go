@@ -5,8 +5,10 @@ import (
 	"strings"
 	"testing"
 
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/karpenter-provider-aws/pkg/apis"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/config"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 func deploymentNamed(s *snapshot.Snapshot, name string) *appsv1.Deployment {
@@ -166,4 +169,63 @@ func TestWaiversAndVerdicts(t *testing.T) {
 	expect(t, "reason", findingsOf(build(t, s, waive("")), "spread-counts-tainted-nodes")[0].Waived, "it never scales")
 	s.Gaps = []snapshot.Gap{{What: "subnets"}}
 	expect(t, "after a failed read", blocked(waive("")), []string{"data", "general"})
+}
+
+func TestAMissingTemplateIsOneBlockerUntilItIsWaived(t *testing.T) {
+	for name, group := range map[string]fixtures.Group{
+		"self-managed": {Name: "apps", SelfManaged: true},
+		"with nodes":   {Name: "apps", SelfManaged: true, Nodes: 2},
+		"a custom AMI": {Name: "apps", CustomAMI: "golden", UserData: "#!/bin/bash\n/etc/eks/bootstrap.sh test\n"},
+	} {
+		c := fixtures.NewCluster("test")
+		c.AddGroup(group)
+		s := must(c.Snapshot())(t)
+		s.AWS.LaunchTemplateVersions = nil
+		expect(t, name, blockersOf(build(t, s, "")), []string{"launch-template-missing"})
+		waived := build(t, s, "waive: [{code: launch-template-missing, reason: it was deleted}]")
+		if len(groupNamed(waived, "apps").Pools) > 0 || len(blockersOf(waived)) == 0 {
+			t.Errorf("%s: want no pool, and blockers that say what it lacks; got %+v", name, waived.Findings)
+		}
+	}
+}
+
+func TestAMistypedInstanceTypeIsNamed(t *testing.T) {
+	s := must(smallCluster().Snapshot())(t)
+	s.AWS.InstanceTypes = append(s.AWS.InstanceTypes, ec2types.InstanceTypeInfo{InstanceType: "m99i.large"})
+	for overrides, want := range map[string]string{
+		"instanceTypes: [m6i.xlrage]":             `did you mean "m6i.xlarge"?`,
+		"instanceTypes: [m6i.xlarge, m6l.xlarge]": `"m6l.xlarge"`,
+		"instanceTypes: [m6i.3xlarge]":            `"m6i.3xlarge"`,
+		"instanceTypes: [m6i.xlarge, r7a.medium]": "",
+		"instanceTypes: [m6i.xlarge, m99i.large]": "",
+		"instanceTypes: [m6i.xlrage], keep: true": "",
+	} {
+		found := findingsOf(build(t, s, "groups: {general: {"+overrides+"}}"), "instance-type-not-found")
+		if want == "" {
+			expect(t, overrides, found, nil)
+		} else if len(found) != 1 || !found[0].Blocks() || !strings.Contains(found[0].Message, want) {
+			t.Errorf("%s: want one blocker with %s, got %+v", overrides, want, found)
+		}
+	}
+}
+
+func TestAFinishedJobIsNoWorkload(t *testing.T) {
+	c := smallCluster()
+	for _, name := range []string{"complete", "failed", "suspended"} {
+		c.AddJob(app{Name: name, SafeToEvict: "false"})
+	}
+	s := must(c.Snapshot())(t)
+	k := &s.Kubernetes
+	k.Pods = slices.DeleteFunc(k.Pods, func(pod *corev1.Pod) bool { return pod.Namespace == "default" })
+	for _, job := range k.Jobs {
+		condition := batchv1.JobConditionType(strings.ToUpper(job.Name[:1]) + job.Name[1:])
+		job.Status = batchv1.JobStatus{Conditions: []batchv1.JobCondition{{Type: condition, Status: corev1.ConditionTrue}}}
+	}
+	var jobs []string
+	for _, w := range build(t, s, "").Workloads {
+		if w.Ref.Kind == workload.Job {
+			jobs = append(jobs, w.Ref.Name)
+		}
+	}
+	expect(t, "jobs", jobs, []string{"suspended"})
 }

@@ -40,15 +40,7 @@ type fieldPlan struct {
 
 func planField(t *testing.T, c *fixtures.Cluster, settings config.Config) fieldPlan {
 	t.Helper()
-	s, err := c.Snapshot()
-	if err != nil {
-		t.Fatal(err)
-	}
-	p, err := plan.Build(s, settings)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return fieldPlan{p, t}
+	return fieldPlan{must(plan.Build(must(c.Snapshot())(t), settings))(t), t}
 }
 
 func (p fieldPlan) want(holds bool, format string, args ...any) {
@@ -112,13 +104,9 @@ func (p fieldPlan) steps(kind plan.StepKind) (steps []plan.Step, phase string) {
 	return steps, phase
 }
 
-func (p fieldPlan) workload(name string) plan.Workload {
-	return p.Workloads[slices.IndexFunc(p.Workloads, func(w plan.Workload) bool { return w.Ref.Name == name })]
-}
+func (p fieldPlan) workload(name string) plan.Workload { return workloadNamed(p.t, p.Plan, name) }
 
-func (p fieldPlan) group(name string) plan.Group {
-	return p.Groups[slices.IndexFunc(p.Groups, func(g plan.Group) bool { return g.Name == name })]
-}
+func (p fieldPlan) group(name string) plan.Group { return groupNamed(p.Plan, name) }
 
 func (p fieldPlan) taintedAfter(phase string) bool {
 	return slices.Contains(p.objects(phase).NodePool.Spec.Template.Spec.Taints, workload.MigrationTaint())

@@ -10,6 +10,7 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup/autoscaler"
+	"github.com/karpentermigrate/karpenter-migrate/nodepool"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/placement"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/spelling"
@@ -67,22 +68,29 @@ func (g *group) target() *placement.Target {
 	return placement.Group(g.Name, values, g.lastingTaints())
 }
 
-// lastingTaints adds to the declared taints those that user data must have set, since every node has them.
+// lastingTaints adds to the declared taints those that user data must have set, since every node has
+// them. It leaves out startup taints, which keep no pod away for long.
 func (g *group) lastingTaints() []corev1.Taint {
-	taints := slices.Clone(g.Taints)
-	if len(g.Nodes) == 0 {
-		return taints
+	taints := slices.Concat(g.Taints, commonTaints(g.Nodes))
+	return slices.DeleteFunc(taints, func(t corev1.Taint) bool { return nodepool.IsStartupTaint(t.Key, g.scaling) })
+}
+
+// passingTaints start the keys of the taints that come and go with a node's state.
+var passingTaints = []string{
+	"node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "karpenter-migrate/", "ToBeDeletedBy", "DeletionCandidateOf",
+}
+
+// commonTaints returns the taints that all the nodes have, other than passing ones.
+func commonTaints(nodes []*corev1.Node) []corev1.Taint {
+	if len(nodes) == 0 {
+		return nil
 	}
-	passing := []string{"node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "karpenter-migrate/", "ToBeDeletedBy", "DeletionCandidateOf"}
-	for _, taint := range g.Nodes[0].Spec.Taints {
+	return slices.DeleteFunc(slices.Clone(nodes[0].Spec.Taints), func(taint corev1.Taint) bool {
 		lacksIt := func(node *corev1.Node) bool {
 			return !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) })
 		}
-		if !slices.ContainsFunc(g.Nodes, lacksIt) && !slices.ContainsFunc(passing, func(p string) bool { return strings.HasPrefix(taint.Key, p) }) {
-			taints = append(taints, taint)
-		}
-	}
-	return taints
+		return slices.ContainsFunc(nodes, lacksIt) || slices.ContainsFunc(passingTaints, func(p string) bool { return strings.HasPrefix(taint.Key, p) })
+	})
 }
 
 func (g *group) subject() string { return finding.GroupSubject(g.Name) }

@@ -60,6 +60,7 @@ func (b *builder) checkGroupsCoverNodes() {
 	}
 	if len(strays) > 0 {
 		b.report(finding.New("nodes-outside-groups", finding.ClusterSubject,
-			"No group in the input accounts for %s: %s. The plan leaves them, and after cutover nothing scales them.", wording.Count(len(strays), "node"), wording.List(strays)))
+			"No group in the input accounts for %s: %s. The plan leaves them, and after cutover nothing scales them.",
+			wording.Count(len(strays), "node"), wording.List(strays)))
 	}
 }

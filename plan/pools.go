@@ -1,15 +1,21 @@
 package plan
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
+	"github.com/aws/karpenter-provider-aws/pkg/providers/instancetype"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/nodepool"
+	"github.com/karpentermigrate/karpenter-migrate/plan/config"
+	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/placement"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/spelling"
 )
 
 func (b *builder) convertGroups() {
@@ -39,7 +45,50 @@ func (b *builder) convertGroups() {
 			continue
 		}
 		g.planned.Ledger = slices.Concat(converted.Ledgers[g.Name], g.planned.Ledger)
-		b.reportLedger(g.subject(), g.planned.Ledger)
+		b.reportLedger(g.subject(), b.withoutEchoes(g))
+		b.checkInstanceTypes(g)
+	}
+}
+
+// templateEchoes are the codes of what a launch template would have shown.
+var templateEchoes = []string{
+	"ami-unknown", "ami-family-unknown", "capacity-block-unknown", "instance-types-unknown", "limits-unknown",
+	"role-unknown", "security-groups-unknown",
+}
+
+// withoutEchoes returns the group's ledger, less what only follows from a missing launch template.
+// Once that blocker is waived the rest are back, since they are then all that stops a group with no pool.
+func (b *builder) withoutEchoes(g *group) []nodegroup.Entry {
+	const cause = "launch-template-missing"
+	ledger := g.planned.Ledger
+	missing := slices.ContainsFunc(ledger, func(entry nodegroup.Entry) bool { return entry.Code == cause })
+	if !missing || slices.ContainsFunc(b.config.Waive, func(w config.Waiver) bool { return w.Covers(cause, g.subject()) }) {
+		return ledger
+	}
+	return slices.DeleteFunc(slices.Clone(ledger), func(entry nodegroup.Entry) bool { return slices.Contains(templateEchoes, entry.Code) })
+}
+
+// checkInstanceTypes looks for mistyped names in the config. A type can be newer
+// than this program, so they are findings, which can be waived, and not errors.
+func (b *builder) checkInstanceTypes(g *group) {
+	configured := b.config.Groups[g.Name].InstanceTypes
+	if len(configured) == 0 {
+		return
+	}
+	known := sets.KeySet(instancetype.Limits).Insert(g.InstanceTypes...)
+	for _, info := range b.snapshot.AWS.InstanceTypes {
+		known.Insert(string(info.InstanceType))
+	}
+	for _, name := range configured {
+		if known.Has(name) {
+			continue
+		}
+		ending := "."
+		if closest := spelling.Closest(name, sets.List(known)); closest != "" {
+			ending = fmt.Sprintf("; did you mean %q?", closest)
+		}
+		b.report(finding.New("instance-type-not-found", g.subject(),
+			"The config gives it the instance type %q, which neither the input nor Karpenter %s knows%s", name, newestKarpenter, ending))
 	}
 }
 

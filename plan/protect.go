@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -46,9 +47,11 @@ func (b *builder) decideAnnotation(m *mover) {
 		obstacle = "another controller writes its pod template"
 	case m.Ref.Kind == workload.Job, m.Ref.Kind == workload.Pod:
 		obstacle = "a " + m.Ref.Kind + " has no template that can be changed"
+	case workload.DoNotDisrupt.In(m.Template):
+		obstacle = fmt.Sprintf("its template already sets it to %q", m.Template.Annotations[karpv1.DoNotDisruptAnnotationKey])
 	case patchRestartsNothing(m.Workload):
 		m.annotateEarly, when = true, "in protect, which restarts nothing"
-	case move == workload.Shift, move == workload.Surge, move == workload.Evict && m.RollsSafely(),
+	case move == workload.Shift, move == workload.Surge, move == workload.Evict && m.RollsSafely() && !b.rolloutStalls(m),
 		move == workload.Restart && rolls && b.consents(config.Downtime, subject):
 		m.planned.DoNotDisrupt, when = true, "in the restart that moves it"
 	case move == workload.Stay, move == workload.Wait:

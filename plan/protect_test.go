@@ -180,3 +180,25 @@ func TestNewPDBTakesAFreeName(t *testing.T) {
 	c.AddDeployment(app{Name: "web", Replicas: 2, SafeToEvict: "false"})
 	expect(t, "name", pdbsOf(planOf(t, c, ""))[0].Name, "web-2")
 }
+
+func TestOnlyDoNotDisruptTrueCountsAsProtection(t *testing.T) {
+	for value, want := range map[string][3]string{
+		"true":  {"", "max=1/AlwaysAllow", ""},
+		"false": {"do-not-disrupt-needed", "max=1/AlwaysAllow pdb-looser-than-autoscaler", "implicit-protection-ends"},
+		"30m":   {"do-not-disrupt-needed", "max=1/AlwaysAllow pdb-looser-than-autoscaler", "implicit-protection-ends"},
+	} {
+		c := smallCluster("--skip-nodes-with-system-pods=true")
+		apps := []app{
+			{Name: "single", SafeToEvict: "false"},
+			{Name: "replicated", Replicas: 2, SafeToEvict: "false"},
+			{Name: "system", Namespace: "kube-system", Replicas: 2},
+		}
+		for _, one := range apps {
+			metav1.SetMetaDataAnnotation(&c.AddDeployment(one).Spec.Template.ObjectMeta, "karpenter.sh/do-not-disrupt", value)
+		}
+		p := planOf(t, c, "")
+		for i, one := range apps {
+			expect(t, one.Name+" with "+value, protectionOf(t, p, one.Name), want[i])
+		}
+	}
+}

@@ -12,7 +12,6 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
-	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
@@ -75,7 +74,7 @@ func TestPlanningAgainMidMigrationDecidesTheSame(t *testing.T) {
 		leaveTraces(s, first, through)
 		again := build(t, s, "")
 		expect(t, "phases after "+through, phases(again), phases(first))
-		expect(t, "blockers after "+through, slices.DeleteFunc(again.Findings, func(f finding.Finding) bool { return !f.Blocks() }), nil)
+		expect(t, "blockers after "+through, blockersOf(again), nil)
 	}
 }
 

@@ -7,8 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
-	"github.com/karpentermigrate/karpenter-migrate/plan"
-	"github.com/karpentermigrate/karpenter-migrate/plan/config"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 )
 
@@ -20,14 +18,7 @@ func TestOnlyASpreadThatCountsOldPodsMayNeedEvictions(t *testing.T) {
 	c.AddDeployment(fixtures.Workload{Name: "soft", Replicas: 3, ZoneSpread: corev1.ScheduleAnyway})
 	c.AddDeployment(fixtures.Workload{Name: "by-revision", Replicas: 3, ZoneSpread: corev1.DoNotSchedule}).
 		Spec.Template.Spec.TopologySpreadConstraints[0].MatchLabelKeys = []string{"pod-template-hash"}
-	cluster, err := c.Snapshot()
-	if err != nil {
-		t.Fatal(err)
-	}
-	p, err := plan.Build(cluster, config.Config{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	p := planOf(t, c, "")
 	for _, w := range p.Workloads {
 		raised := slices.ContainsFunc(p.Findings, func(f finding.Finding) bool {
 			return f.Code == "spread-may-need-evictions" && f.Subject == w.Ref.String()

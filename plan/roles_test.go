@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 )
@@ -82,5 +84,17 @@ func TestFindKarpenter(t *testing.T) {
 		}
 		controller, version := plan.FindKarpenter(c.Kubernetes.Deployments)
 		expect(t, test.image, []any{controller != nil, version}, []any{test.found, test.version})
+	}
+}
+
+func TestAStartupTaintKeepsNobodyOffAGroup(t *testing.T) {
+	for key, wantHome := range map[string]bool{
+		"node.cilium.io/agent-not-ready":                      true,
+		"startup-taint.cluster-autoscaler.kubernetes.io/warm": true,
+		"dedicated": false,
+	} {
+		c := fixtures.NewCluster("test")
+		c.AddGroup(fixtures.Group{Name: "general", Max: 3, Taints: []corev1.Taint{{Key: key, Effect: corev1.TaintEffectNoExecute}}})
+		expect(t, key+" leaves Karpenter a home", groupNamed(planOf(t, c, ""), "general").Role == plan.Home, wantHome)
 	}
 }

@@ -26,8 +26,13 @@ func (b *builder) exposedSpreads(m *mover) []corev1.TopologySpreadConstraint {
 	})
 }
 
+func ignoresAffinity(c corev1.TopologySpreadConstraint) bool {
+	return ptr.Deref(c.NodeAffinityPolicy, "") == corev1.NodeInclusionPolicyIgnore
+}
+
+// countedBy returns the targets whose nodes the rule counts.
 func countedBy(c corev1.TopologySpreadConstraint, answer placement.Answer, targets *placement.Targets) []*placement.Target {
-	if ptr.Deref(c.NodeAffinityPolicy, "") == corev1.NodeInclusionPolicyIgnore {
+	if ignoresAffinity(c) {
 		return targets.All
 	}
 	return answer.Selected
@@ -53,7 +58,10 @@ func (d domains) taintedOnly(m *mover, c corev1.TopologySpreadConstraint) string
 	own := ""
 	for _, pool := range countedBy(c, m.pools, &d.poolTargets) {
 		for _, value := range pool.Values(c.TopologyKey) {
-			if !old[value] && (own == "" || value < own) && placement.AllowsValue(&m.Template.Spec, c, value) {
+			if old[value] || own != "" && value >= own {
+				continue
+			}
+			if ignoresAffinity(c) || placement.AllowsValue(&m.Template.Spec, c.TopologyKey, value) {
 				own = value
 			}
 		}
@@ -88,7 +96,8 @@ func (b *builder) decideRespread(m *mover) {
 			!slices.Contains(c.MatchLabelKeys, appsv1.DefaultDeploymentUniqueLabelKey) {
 			m.planned.MayRespread = true
 			b.report(finding.New("spread-may-need-evictions", m.Ref.String(),
-				"Its hard spread over %s counts the old pods during a rollout, so the one in finalize can end uneven. Pods are then evicted until it is even, and those restart a third time.", c.TopologyKey))
+				"Its hard spread over %s counts the old pods during a rollout, so the one in finalize can end uneven. "+
+					"Pods are then evicted until it is even, and those restart a third time.", c.TopologyKey))
 			return
 		}
 	}

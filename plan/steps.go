@@ -100,7 +100,8 @@ func (b *builder) shiftPhase(i int) Phase {
 		Steps: []Step{{Kind: ShiftWorkloads, Workloads: b.waves[i],
 			Summary: "Give " + workloads + " the toleration and a required affinity to Karpenter's nodes",
 			Undo:    "Remove the toleration and the affinity"}},
-		Gate: fmt.Sprintf("Each workload is rolled out on Karpenter's nodes with its hard spread intact, and stays healthy for %s.", b.config.Pace.Soak.Duration),
+		Gate: fmt.Sprintf("Each workload is rolled out on Karpenter's nodes with its hard spread intact, and stays healthy for %s.",
+			b.config.Pace.Soak.Duration),
 		Undo: "Make room in the groups, then remove the patches, which rolls the workloads back.",
 	}
 }
@@ -135,7 +136,8 @@ func (b *builder) cutoverPhase() Phase {
 
 func (b *builder) drainPhase() Phase {
 	groups := b.groupNames(Migrated, Home)
-	steps := []Step{{Kind: CordonGroups, Groups: groups, Summary: "Cordon the nodes of " + wording.Count(len(groups), "group"), Undo: "Uncordon them"}}
+	steps := []Step{{Kind: CordonGroups, Groups: groups,
+		Summary: "Cordon the nodes of " + wording.Count(len(groups), "group"), Undo: "Uncordon them"}}
 	for _, name := range groups {
 		floor := "until it is empty"
 		if nodes := int(b.byName[name].planned.Floor); nodes > 0 {

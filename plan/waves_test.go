@@ -11,6 +11,7 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 var (
@@ -131,5 +132,48 @@ func TestHardSpreadThatCannotShift(t *testing.T) {
 		test.edit(&set.Spec.Template.Spec.TopologySpreadConstraints[0])
 		found := findingsOf(planOf(t, c, test.config), "spread-counts-tainted-nodes")
 		expect(t, name, len(found) == 1 && found[0].Blocks(), test.blocks)
+	}
+}
+
+// onePerZone keeps a workload's pods in separate zones.
+func onePerZone(d *appsv1.Deployment) *corev1.PodAffinityTerm {
+	terms := []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelTopologyZone, LabelSelector: d.Spec.Selector}}
+	d.Spec.Template.Spec.Affinity = &corev1.Affinity{
+		PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms},
+	}
+	return &terms[0]
+}
+
+func TestARolloutWithNoPlaceForItsExtraPodIsNotUsed(t *testing.T) {
+	type term = corev1.PodAffinityTerm
+	for name, test := range map[string]struct {
+		replicas int32
+		edit     func(*appsv1.Deployment, *term)
+		stalls   bool
+	}{
+		"a pod in every zone": {3, func(*appsv1.Deployment, *term) {}, true},
+		"a pod in each zone that it allows": {2, func(d *appsv1.Deployment, _ *term) {
+			workload.RequireNode(&d.Spec.Template.Spec, corev1.NodeSelectorRequirement{
+				Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpNotIn, Values: []string{"us-east-1c"},
+			})
+		}, true},
+		"a free zone":     {2, func(*appsv1.Deployment, *term) {}, false},
+		"by hostname":     {3, func(_ *appsv1.Deployment, r *term) { r.TopologyKey = corev1.LabelHostname }, false},
+		"by revision":     {3, func(_ *appsv1.Deployment, r *term) { r.MatchLabelKeys = []string{"pod-template-hash"} }, false},
+		"from other pods": {3, func(_ *appsv1.Deployment, r *term) { r.Namespaces = []string{"elsewhere"} }, false},
+		"one may stop first": {3, func(d *appsv1.Deployment, _ *term) {
+			d.Spec.Strategy.RollingUpdate.MaxUnavailable = new(intstr.FromInt32(1))
+		}, false},
+	} {
+		c := smallCluster()
+		web := c.AddDeployment(app{Name: "web", Replicas: test.replicas, SafeToEvict: "false"})
+		test.edit(web, onePerZone(web))
+		p := planOf(t, c, "protection: strict")
+		expect(t, name+": blockers", blockersOf(p), nil)
+		expect(t, name+": left to the drain", workloadNamed(t, p, "web").Move == workload.Evict, test.stalls)
+		// The drain adds do-not-disrupt by a rollout too.
+		for _, p := range []*plan.Plan{p, planOf(t, c, "{protection: strict, strategy: cordon}")} {
+			expect(t, name+": annotated by rollout", workloadNamed(t, p, "web").DoNotDisrupt, !test.stalls)
+		}
 	}
 }

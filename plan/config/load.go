@@ -84,7 +84,8 @@ func checkHeader(root *yaml.Node) error {
 	for i := 0; root.Kind == yaml.MappingNode && i+1 < len(root.Content); i += 2 {
 		switch key, value := root.Content[i].Value, root.Content[i+1]; {
 		case key == "apiVersion" && value.Value != apiVersion:
-			return fmt.Errorf("line %d: apiVersion is %q, and this release reads %s; correct it, or upgrade karpenter-migrate", value.Line, value.Value, apiVersion)
+			return fmt.Errorf("line %d: apiVersion is %q, and this release reads %s; correct it, or upgrade karpenter-migrate",
+				value.Line, value.Value, apiVersion)
 		case key == "kind" && value.Value != configKind:
 			return fmt.Errorf("line %d: this is a %q, not a %s", value.Line, value.Value, configKind)
 		}

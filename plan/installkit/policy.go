@@ -175,7 +175,8 @@ func (k kit) keyStatements() []statement {
 func (k kit) trustPolicy() policy {
 	provider := k.oidcProvider()
 	if provider == "" {
-		trust := allow("PodIdentity", "sts", "AssumeRole TagSession", condition{}.and("StringEquals", "aws:RequestTag/eks-cluster-arn", k.clusterARN.String()))
+		trust := allow("PodIdentity", "sts", "AssumeRole TagSession",
+			condition{}.and("StringEquals", "aws:RequestTag/eks-cluster-arn", k.clusterARN.String()))
 		trust.Principal = map[string][]string{"Service": {"pods.eks.amazonaws.com"}}
 		return newPolicy(trust)
 	}

@@ -20,7 +20,8 @@ func (k kit) script() string {
 	section := func(lines ...string) { out.WriteString(strings.Join(lines, "\n") + "\n\n") }
 	assign := func(name, value string) string { return name + "=" + wording.Command(value) }
 
-	section("#!/usr/bin/env bash", "# Installs Karpenter. It needs the AWS CLI and Helm, and can be run again.", "set -euo pipefail", `cd "$(dirname "$0")"`)
+	section("#!/usr/bin/env bash", "# Installs Karpenter. It needs the AWS CLI and Helm, and can be run again.",
+		"set -euo pipefail", `cd "$(dirname "$0")"`)
 	section(assign("cluster", k.cluster), assign("account", k.clusterARN.AccountID), assign("name", k.name), assign("version", k.chartVersion()),
 		"export "+assign("AWS_REGION", k.clusterARN.Region)+` AWS_PAGER=""`, `export AWS_DEFAULT_REGION="$AWS_REGION"`)
 	for _, warning := range k.warnings() {
@@ -42,7 +43,8 @@ func (k kit) script() string {
 	}
 	if slices.ContainsFunc(k.objects, launchesSpot) {
 		section("# EC2 needs this role once in each account to launch spot instances.",
-			"aws iam get-role --role-name AWSServiceRoleForEC2Spot >/dev/null 2>&1 ||", "  aws iam create-service-linked-role --aws-service-name spot.amazonaws.com")
+			"aws iam get-role --role-name AWSServiceRoleForEC2Spot >/dev/null 2>&1 ||",
+			"  aws iam create-service-linked-role --aws-service-name spot.amazonaws.com")
 	}
 	section("# A kubeconfig of its own, so that the chart cannot land in another cluster.",
 		`kubeconfig=$(mktemp)`, `trap 'rm -f "$kubeconfig"' EXIT`, `aws eks update-kubeconfig --name "$cluster" --kubeconfig "$kubeconfig"`,
@@ -73,13 +75,15 @@ func (k kit) chartVersion() string {
 func (k kit) warnings() []string {
 	var warnings []string
 	if !k.pinned() {
-		warnings = append(warnings, "No label selects a group that stays, so "+valuesFile+" lets the controller run on any node that is not Karpenter's.")
+		warnings = append(warnings,
+			"No label selects a group that stays, so "+valuesFile+" lets the controller run on any node that is not Karpenter's.")
 	}
 	for _, profile := range k.UnreadProfiles {
 		warnings = append(warnings, fmt.Sprintf("The role of instance profile %s is unknown. Allow iam:PassRole on it in %s.", profile, policyFile))
 	}
 	if arns, aliases := k.customerKeys(); len(arns)+len(aliases) > 0 {
-		warnings = append(warnings, fmt.Sprintf("The key policy of %s must also let role %s use the key.", strings.Join(append(arns, aliases...), ", "), k.name))
+		warnings = append(warnings, fmt.Sprintf("The key policy of %s must also let role %s use the key.",
+			strings.Join(append(arns, aliases...), ", "), k.name))
 	}
 	return warnings
 }

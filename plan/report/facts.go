@@ -30,8 +30,9 @@ func overview(p *plan.Plan) []fact {
 	if !p.Karpenter.Installed {
 		karpenter = "no Karpenter (planned for " + p.Karpenter.Version + ")"
 	}
+	groups, workloads := wording.Count(len(p.Groups), "group"), wording.Count(len(p.Workloads), "workload")
 	facts := []fact{
-		{"Found", joinPresent(", ", wording.Count(len(p.Groups), "group"), wording.Count(nodes, "node"), wording.Count(len(p.Workloads), "workload"), autoscaler, karpenter)},
+		{"Found", joinPresent(", ", groups, wording.Count(nodes, "node"), workloads, autoscaler, karpenter)},
 		{"Creates", creations(p)},
 		{"Moves", movements(p)},
 	}

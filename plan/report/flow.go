@@ -135,6 +135,6 @@ func poolDetail(pool *karpv1.NodePool) string {
 	if n := len(values[corev1.LabelTopologyZone]); n > 0 {
 		zones = wording.Count(n, "zone")
 	}
-	types := values[corev1.LabelInstanceTypeStable]
-	return joinPresent(" · ", strings.Join(values[karpv1.CapacityTypeLabelKey], " or "), zones, cmp.Or(wording.First(2, types), "types by attribute"))
+	types := cmp.Or(wording.First(2, values[corev1.LabelInstanceTypeStable]), "types by attribute")
+	return joinPresent(" · ", strings.Join(values[karpv1.CapacityTypeLabelKey], " or "), zones, types)
 }

@@ -25,7 +25,8 @@ func forecastFacts(p *plan.Plan) []fact {
 	}
 	var facts []fact
 	if f.LikeForLike.Nodes != nil || f.Consolidated.Nodes != nil {
-		facts = append(facts, fact{"Cost", fmt.Sprintf("%s today → %s moved → %s consolidated", fleet(f.Today), fleet(f.LikeForLike), fleet(f.Consolidated))})
+		facts = append(facts, fact{"Cost", fmt.Sprintf("%s today → %s moved → %s consolidated",
+			fleet(f.Today), fleet(f.LikeForLike), fleet(f.Consolidated))})
 	}
 	if f.Today.HourlyUSD != nil && f.PriceSource != "" {
 		facts = append(facts, fact{"Prices", f.PriceSource})

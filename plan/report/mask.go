@@ -1,6 +1,7 @@
 package report
 
 import (
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -50,6 +51,7 @@ func masked(p *plan.Plan) *plan.Plan {
 	if p.Autoscaler != nil {
 		autoscaler := *p.Autoscaler
 		autoscaler.Flags, autoscaler.Ledger = mapped(autoscaler.Flags, mask), mapped(autoscaler.Ledger, maskedEntry)
+		autoscaler.Command, autoscaler.Args = mapped(autoscaler.Command, mask), mapped(autoscaler.Args, mask)
 		out.Autoscaler = &autoscaler
 	}
 	return &out
@@ -68,14 +70,16 @@ func maskedObject(object plan.Object) plan.Object {
 	return object
 }
 
+var holdsScript = regexp.MustCompile(`userData|(?m)^(command|args):`)
+
 // maskedYAML masks user data as the script it is: inside YAML it may be quoted
-// or folded out of recognition.
+// or folded out of recognition. The same goes for a container's command.
 func maskedYAML(text string) string {
 	if text == "" {
 		return ""
 	}
 	text = strings.TrimSuffix(text, "\n") + "\n"
-	if !strings.Contains(text, "userData") {
+	if !holdsScript.MatchString(text) {
 		return text
 	}
 	var document yaml.Node
@@ -92,7 +96,7 @@ func maskedYAML(text string) string {
 
 func maskUserData(node *yaml.Node, key, parentKey string) {
 	switch {
-	case key == "userData":
+	case key == "userData", parentKey == "command", parentKey == "args":
 		node.Value, node.Style = readable(mask(node.Value)), 0
 	case parentKey == "annotations" && strings.Contains(node.Value, "userData"):
 		// kubectl keeps the whole object in an annotation.

@@ -184,3 +184,20 @@ func TestHTMLLoadsNothing(t *testing.T) {
 		t.Errorf("%d of %d links stay in the page", local, links)
 	}
 }
+
+func TestTheAutoscalersCommandIsMasked(t *testing.T) {
+	script := []string{"sh", "-c", "API_TOKEN=hunter2hunter2 ./cluster-autoscaler --v=4"}
+	p := samplePlan("")
+	p.Autoscaler.Command, p.Autoscaler.Args = script, script
+	outputs := map[string]string{"json": render(t, report.JSON, p)}
+	for _, key := range []string{"command", "args"} {
+		for name, format := range diffFormats {
+			outputs[name+" of "+key] = render(t, format, []plan.Change{{Verb: "update", After: toYAML(t, map[string]any{key: script})}})
+		}
+	}
+	for name, output := range outputs {
+		if strings.Contains(output, "hunter2") || !strings.Contains(output, "./cluster-autoscaler --v=4") {
+			t.Errorf("%s shows the secret, or hides its line:\n%.3000s", name, output)
+		}
+	}
+}

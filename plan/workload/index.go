@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -72,12 +73,20 @@ func (s *Set) addControllers(k *snapshot.Kubernetes) {
 		// An operator's Job still runs to completion, so only a CronJob stands in for it.
 		if owner := metav1.GetControllerOfNoCopy(job); owner != nil && owner.Kind == CronJob {
 			s.adopted(Job, job)
-		} else if job.Status.CompletionTime == nil {
+		} else if !hasEnded(job) {
 			s.add(Job, job, job.Spec.Selector, nil)
 		}
 	}
 }
 
+// hasEnded also goes by conditions, since a Job that failed has no completion time.
+func hasEnded(job *batchv1.Job) bool {
+	return job.Status.CompletionTime != nil || slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
+		return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue
+	})
+}
+
+// adopted records the object's controller, and reports whether it has one.
 func (s *Set) adopted(kind string, object metav1.Object) bool {
 	ref := Ref{kind, object.GetNamespace(), object.GetName()}
 	s.parents[ref] = ref

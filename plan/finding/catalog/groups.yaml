@@ -226,7 +226,8 @@
   title: The launch template in use is not in the input
   why: >-
     The template holds the disks, security groups, metadata options and user data.
-    Manifests written without it describe a different node.
+    Manifests written without it describe a different node. If you waive this,
+    further findings name each setting that the config must then give.
   fix: >-
     Add the output of aws ec2 describe-launch-template-versions, or of aws
     autoscaling describe-launch-configurations, to the input.

@@ -98,6 +98,16 @@
     Narrowing rewrites Cluster Autoscaler's flags to name the group's Auto Scaling
     group, and the input does not show one of the two.
   fix: "Add Cluster Autoscaler's Deployment and the whole node group to the input, or use keep: fixed."
+- code: instance-type-not-found
+  severity: blocker
+  phase: coexist
+  title: The config names an instance type that may not exist
+  why: >-
+    Karpenter accepts any name in a NodePool, and passes over those that EC2 does
+    not offer. With a mistyped one the pool has less choice than you meant, or none.
+  fix: >-
+    Correct the name in the group's instanceTypes. If the type is newer than this
+    release, add the output of aws ec2 describe-instance-types for it to the input.
 - code: pool-form-invalid
   severity: blocker
   phase: coexist

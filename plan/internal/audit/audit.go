@@ -11,6 +11,7 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
@@ -99,7 +100,7 @@ func (m mover) serves() bool {
 
 // holdsItsNode reports whether Karpenter will be told to leave its pods alone.
 func (m mover) holdsItsNode() bool {
-	return m.DoNotDisrupt || m.Template.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true"
+	return m.DoNotDisrupt || podspec.HoldsItsNode(m.Template)
 }
 
 // admitted returns the spec that pods really get, with injected sidecars and

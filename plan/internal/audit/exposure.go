@@ -95,7 +95,8 @@ func (a *auditor) roomOutside(zone string, names []string, demand map[string]loa
 			unlimited, room = unlimited || !set, room+limit.AsApproximateFloat64()
 		}
 		if !unlimited && needed > room {
-			return fmt.Sprintf(" The other zones could not carry the loss: their pools' %s limits are %.0f%% of what the pods request.", resource, 100*room/needed)
+			return fmt.Sprintf(" The other zones could not carry the loss: their pools' %s limits are %.0f%% of what the pods request.",
+				resource, 100*room/needed)
 		}
 	}
 	return " The pools' limits let the other zones carry the loss."

@@ -11,7 +11,8 @@ import (
 )
 
 // scratch matches the names and paths of volumes whose content nobody expects to outlive the pod.
-var scratch = regexp.MustCompile(`(?i)(^|[-_./])(te?mp|cache|scratch|run|logs?|sock(et)?s?|conf(ig)?s?|certs?|tls|plugins?|shm|bin|istio|linkerd|empty-dir|dev|proc|sys|etc)($|[-_./])`)
+var scratch = regexp.MustCompile(`(?i)(^|[-_./])(te?mp|cache|scratch|run|logs?|sock(et)?s?|` +
+	`conf(ig)?s?|certs?|tls|plugins?|shm|bin|istio|linkerd|empty-dir|dev|proc|sys|etc)($|[-_./])`)
 
 func (m mover) localData(volumes map[string]*corev1.PersistentVolume) []string {
 	var places []string

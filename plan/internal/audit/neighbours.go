@@ -41,7 +41,8 @@ func (a *auditor) checkNeighbours() {
 				"The descheduler evicts pods to rebalance nodes. It can disturb a wave or a drain, and afterwards undo what consolidation packs."))
 		case moves && isPlaceholder(w):
 			a.add(finding.New("overprovisioning-placeholders", subject,
-				"Its %d pause pods hold spare capacity. Karpenter launches nodes for them too, and may put them on nodes too small for the pods that they stand in for.", w.Replicas))
+				"Its %d pause pods hold spare capacity. Karpenter launches nodes for them too, "+
+					"and may put them on nodes too small for the pods that they stand in for.", w.Replicas))
 		case w.Scalable():
 			a.checkLauncher(w)
 		}
@@ -52,7 +53,8 @@ func (a *auditor) checkLauncher(w *workload.Workload) {
 	for _, launcher := range launchers {
 		if runsImage(w, launcher.image) {
 			a.add(finding.New("job-launcher", w.Ref.String(),
-				"%s starts a pod for each job. The plan cannot protect pods that do not exist yet, and consolidation may evict them mid-job.", launcher.product).
+				"%s starts a pod for each job. The plan cannot protect pods that do not exist yet, and consolidation may evict them mid-job.",
+				launcher.product).
 				WithFix("Add the annotation karpenter.sh/do-not-disrupt: \"true\" to %s.", launcher.setting))
 			return
 		}

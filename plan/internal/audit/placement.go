@@ -13,6 +13,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/placement"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
 )
 
@@ -81,7 +82,7 @@ func (a *auditor) spreadConflict(m mover) string {
 	for _, near := range podspec.AffinityTerms(spec) {
 		for _, rule := range spec.TopologySpreadConstraints {
 			if rule.WhenUnsatisfiable == corev1.DoNotSchedule && m.Replicas > rule.MaxSkew && within(near.TopologyKey, rule.TopologyKey) &&
-				m.isOwnTerm(near) && m.isSelectedBy(rule.LabelSelector) && !a.hasOneDomain(m, rule.TopologyKey) {
+				m.isOwnTerm(near) && placement.Selects(rule.LabelSelector, m.Workload) && !a.hasOneDomain(m, rule.TopologyKey) {
 				return fmt.Sprintf("Its %d pods must share one %s, and must also spread over %s with a skew of at most %d.",
 					m.Replicas, near.TopologyKey, rule.TopologyKey, rule.MaxSkew)
 			}
@@ -121,7 +122,8 @@ func (a *auditor) checkDedication(m mover) {
 	if len(pools) > 0 {
 		slices.Sort(pools)
 		a.add(finding.New("toleration-without-affinity", m.Ref.String(),
-			"It tolerates the taints of NodePool %s, but nothing holds it there. Karpenter may move it to a shared pool, or launch a dedicated node for it.", list(pools)))
+			"It tolerates the taints of NodePool %s, but nothing holds it there. "+
+				"Karpenter may move it to a shared pool, or launch a dedicated node for it.", list(pools)))
 	}
 }
 

@@ -69,7 +69,8 @@ func (a *auditor) checkPriorities() {
 		for _, pool := range r.Pools {
 			if low, seen := lowest[pool]; seen && low.value < r.value {
 				a.add(finding.New("priority-preempts", r.Ref.String(),
-					"With priority %d, on the fuller nodes of NodePool %s, it will preempt pods such as those of %s (priority %d) rather than wait for a new node.",
+					"With priority %d, on the fuller nodes of NodePool %s, "+
+						"it will preempt pods such as those of %s (priority %d) rather than wait for a new node.",
 					r.value, pool, low.Ref, low.value))
 				break
 			}

@@ -39,7 +39,8 @@ func (a *auditor) checkShutdown() {
 				"It has no readiness probe, so a new pod counts as ready as soon as it starts, and the next one is taken down before it serves."))
 		}
 		if data := m.localData(volumes); len(data) > 0 && m.Replicas > 0 && m.How != workload.Wait {
-			a.add(finding.New("local-data-lost", m.Ref.String(), "What it keeps in %s stays behind on the old node, in this move and in every later one.", list(data)))
+			a.add(finding.New("local-data-lost", m.Ref.String(),
+				"What it keeps in %s stays behind on the old node, in this move and in every later one.", list(data)))
 		}
 	}
 }
@@ -58,7 +59,8 @@ func (a *auditor) checkGrace(m mover) {
 	for _, c := range running(&m.Template.Spec) {
 		if sleep := preStopSleep(c); sleep > 0 && sleep >= grace {
 			a.add(finding.New("prestop-outlasts-grace", subject,
-				"Container %s sleeps for %s before it stops, and its grace period is %s. It is killed with no time to shut down.", c.Name, inWords(sleep), inWords(grace)))
+				"Container %s sleeps for %s before it stops, and its grace period is %s. It is killed with no time to shut down.",
+				c.Name, inWords(sleep), inWords(grace)))
 		}
 	}
 }

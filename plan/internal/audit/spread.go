@@ -6,9 +6,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/placement"
 )
 
 func (a *auditor) checkSpread() {
@@ -22,7 +22,7 @@ func (a *auditor) checkSpread() {
 		for _, rule := range m.Template.Spec.TopologySpreadConstraints {
 			// A rule that counts the wrong pods has a finding of its own.
 			spreads = true
-			if !m.isSelectedBy(rule.LabelSelector) {
+			if !placement.Selects(rule.LabelSelector, m.Workload) {
 				a.add(finding.New("spread-selector-misses", m.Ref.String(),
 					"Its spread over %s counts pods that match %s, and its own do not. The rule does not keep them apart.",
 					rule.TopologyKey, metav1.FormatLabelSelector(rule.LabelSelector)))
@@ -51,15 +51,8 @@ func (a *auditor) isHeldByBudget(m mover) bool {
 	return slices.ContainsFunc(m.PDBs, func(pdb *policyv1.PodDisruptionBudget) bool { return a.budgets[pdb].allowed() == 0 })
 }
 
-func (m mover) isSelectedBy(labelSelector *metav1.LabelSelector) bool {
-	selector, err := metav1.LabelSelectorAsSelector(labelSelector)
-	return err == nil && slices.ContainsFunc(m.LabelSets(), func(set labels.Set) bool { return selector.Matches(set) })
-}
-
-// isOwnTerm reports whether the term is about the workload's own pods.
 func (m mover) isOwnTerm(term corev1.PodAffinityTerm) bool {
-	elsewhere := len(term.Namespaces) > 0 && term.NamespaceSelector == nil && !slices.Contains(term.Namespaces, m.Ref.Namespace)
-	return !elsewhere && m.isSelectedBy(term.LabelSelector)
+	return placement.IsOwnTerm(term, m.Workload)
 }
 
 // apartTerms includes preferences, which Karpenter tries to honour.

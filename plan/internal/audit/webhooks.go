@@ -74,7 +74,8 @@ func (a *auditor) checkWebhooks() {
 			}
 			if w.Replicas > 0 {
 				a.add(finding.New("webhook-can-go-down", w.Ref.String(),
-					"It serves the fail-closed admission webhook %s, and Karpenter may evict %s. Until it is back, %s.", list(slices.Compact(g.names)), replicas, refused))
+					"It serves the fail-closed admission webhook %s, and Karpenter may evict %s. Until it is back, %s.",
+					list(slices.Compact(g.names)), replicas, refused))
 			}
 		}
 	}

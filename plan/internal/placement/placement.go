@@ -115,12 +115,9 @@ func lacksBound(r corev1.NodeSelectorRequirement) bool {
 	return len(r.Values) == 0 && r.Operator != corev1.NodeSelectorOpExists && r.Operator != corev1.NodeSelectorOpDoesNotExist
 }
 
-// AllowsValue reports whether a spread rule counts the nodes that have this value for its key.
-func AllowsValue(spec *corev1.PodSpec, rule corev1.TopologySpreadConstraint, value string) bool {
-	if rule.NodeAffinityPolicy != nil && *rule.NodeAffinityPolicy == corev1.NodeInclusionPolicyIgnore {
-		return true
-	}
+// AllowsValue reports whether the pod's selectors let it use some node that has this value for the label.
+func AllowsValue(spec *corev1.PodSpec, key, value string) bool {
 	return slices.ContainsFunc(alternatives(spec.NodeSelector, podspec.NodeTerms(spec)), func(choice scheduling.Requirements) bool {
-		return choice.Get(rule.TopologyKey).Has(value)
+		return choice.Get(key).Has(value)
 	})
 }

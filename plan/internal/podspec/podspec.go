@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 )
 
 // NodeTerms returns the alternatives of the required node affinity. They share memory with the spec.
@@ -45,4 +46,10 @@ func AntiAffinityTerms(spec *corev1.PodSpec) []corev1.PodAffinityTerm {
 // HardTaints leaves out the taints that only express a preference.
 func HardTaints(taints []corev1.Taint) []corev1.Taint {
 	return slices.DeleteFunc(slices.Clone(taints), func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectPreferNoSchedule })
+}
+
+// HoldsItsNode reports whether Karpenter never evicts such a pod. Of the
+// annotation's other values a duration runs out, and the rest mean nothing.
+func HoldsItsNode(template *corev1.PodTemplateSpec) bool {
+	return template.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true"
 }

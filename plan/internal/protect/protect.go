@@ -14,6 +14,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup/autoscaler"
 	"github.com/karpentermigrate/karpenter-migrate/plan/config"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -74,7 +75,7 @@ func (c *converter) protectReplicas(w *workload.Workload) {
 	if c.Policy == config.Strict {
 		c.annotate(w)
 	}
-	looser := c.Policy != config.Strict && !workload.DoNotDisrupt.In(w.Template)
+	looser := c.Policy != config.Strict && !podspec.HoldsItsNode(w.Template)
 	switch {
 	case len(w.PDBs) > 0:
 		c.notePDBPresent(w)
@@ -100,7 +101,7 @@ func (c *converter) protectEveryPod(w *workload.Workload) {
 }
 
 func (c *converter) annotate(w *workload.Workload) {
-	if c.Policy != config.PDBOnly && !workload.DoNotDisrupt.In(w.Template) {
+	if c.Policy != config.PDBOnly && !podspec.HoldsItsNode(w.Template) {
 		c.result.DoNotDisrupt[w.Ref] = true
 	}
 }
@@ -114,7 +115,7 @@ func (c *converter) noteImplicitProtection(w *workload.Workload) {
 	var reason string
 	builtIn := []string{workload.Deployment, workload.ReplicaSet, workload.StatefulSet, workload.Job, workload.CronJob, "ReplicationController"}
 	switch volume := localVolume(w); {
-	case workload.DoNotDisrupt.In(w.Template):
+	case podspec.HoldsItsNode(w.Template):
 		return
 	case w.Ref.Kind == workload.Pod:
 		reason = "a pod with no controller"
@@ -127,7 +128,8 @@ func (c *converter) noteImplicitProtection(w *workload.Workload) {
 	default:
 		return
 	}
-	c.report(finding.New("implicit-protection-ends", w.Ref.String(), "Cluster Autoscaler does not remove a node that runs %s. Karpenter will.", reason))
+	c.report(finding.New("implicit-protection-ends", w.Ref.String(),
+		"Cluster Autoscaler does not remove a node that runs %s. Karpenter will.", reason))
 }
 
 // localVolume names a volume whose data Cluster Autoscaler would not give up.

@@ -15,7 +15,8 @@ import (
 
 var (
 	// Kubernetes gives each pod these labels, so they say nothing of the next pod.
-	generatedLabel = regexp.MustCompile(`^((rollouts-)?pod-template-(hash|generation)|controller-(revision-hash|uid)|job-name|(statefulset|apps|batch|topology)\.kubernetes\.io/.*)$`)
+	generatedLabel = regexp.MustCompile(`^((rollouts-)?pod-template-(hash|generation)|controller-(revision-hash|uid)|job-name|` +
+		`(statefulset|apps|batch|topology)\.kubernetes\.io/.*)$`)
 	// A selector that required one of these would stop matching at the next release.
 	releaseLabel = regexp.MustCompile(`(?i)version|chart|revision|commit|hash|sha|build`)
 )
