@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/input"
 )
@@ -88,8 +89,14 @@ func (o Object) Fault(cause, fix string) error {
 // Place names the object's file and line.
 func (o Object) Place() string { return fmt.Sprintf("%s:%d", o.File, o.Line) }
 
-// Type reads no further than it must, which is two keys in kubectl's output.
+// typeFirst matches the start of an object as kubectl prints it.
+var typeFirst = regexp.MustCompile(`^\{\s*"apiVersion":\s*"([\w./-]+)",\s*"kind":\s*"(\w+)"`)
+
+// Type reads no further than it must.
 func (o Object) Type() Type {
+	if match := typeFirst.FindSubmatch(o.JSON); match != nil {
+		return Type{APIVersion: string(match[1]), Kind: string(match[2])}
+	}
 	var found Type
 	decoder := json.NewDecoder(bytes.NewReader(o.JSON))
 	_, err := decoder.Token()

@@ -15,7 +15,7 @@ import (
 type Trimmer struct{ shared }
 
 // New returns a Trimmer.
-func New() *Trimmer { return &Trimmer{newShared()} }
+func New() *Trimmer { return &Trimmer{} }
 
 // objectCopies are annotations in which tools keep a whole object, environment included.
 var objectCopies = []string{
@@ -71,6 +71,7 @@ func (t *Trimmer) template(owner metav1.Object, template *corev1.PodTemplateSpec
 	metadata(template)
 	containers(&template.Spec, owner.GetLabels(), template.Labels)
 	t.shareSpec(&template.Spec)
+	t.shareLabels(&template.ObjectMeta)
 }
 
 func (t *Trimmer) pod(p *corev1.Pod) {
@@ -105,21 +106,21 @@ func without[T any](list []T, i int) []T {
 	return append(list[:i], list[i+1:]...)
 }
 
+// podStatus reuses the full status's lists, since a large cluster has very many.
 func podStatus(full *corev1.PodStatus) corev1.PodStatus {
-	status := corev1.PodStatus{Phase: full.Phase, Reason: full.Reason, QOSClass: full.QOSClass}
-	for _, c := range full.Conditions {
-		kept := corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason}
+	for i, c := range full.Conditions {
+		full.Conditions[i] = corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason}
 		if c.Type == corev1.PodScheduled {
-			kept.Message = c.Message
+			full.Conditions[i].Message = c.Message
 		}
-		status.Conditions = append(status.Conditions, kept)
 	}
-	for _, c := range full.ContainerStatuses {
-		kept := corev1.ContainerStatus{Name: c.Name, Ready: c.Ready, RestartCount: c.RestartCount}
+	for i, c := range full.ContainerStatuses {
+		full.ContainerStatuses[i] = corev1.ContainerStatus{Name: c.Name, Ready: c.Ready, RestartCount: c.RestartCount}
 		if c.State.Waiting != nil {
-			kept.State.Waiting = &corev1.ContainerStateWaiting{Reason: c.State.Waiting.Reason}
+			full.ContainerStatuses[i].State.Waiting = &corev1.ContainerStateWaiting{Reason: c.State.Waiting.Reason}
 		}
-		status.ContainerStatuses = append(status.ContainerStatuses, kept)
 	}
-	return status
+	return corev1.PodStatus{
+		Phase: full.Phase, Reason: full.Reason, QOSClass: full.QOSClass, Conditions: full.Conditions, ContainerStatuses: full.ContainerStatuses,
+	}
 }
