@@ -328,3 +328,19 @@ func TestWindows(t *testing.T) {
 		{name: "open string", input: powerShell("echo 'a"), codes: "unreadable", quoted: "line 3"},
 	})
 }
+
+func TestLookingUpTheGroupIsReportedInAnyPosition(t *testing.T) {
+	for _, lookup := range []string{
+		"aws autoscaling describe-auto-scaling-instances --instance-ids $ID",
+		"aws ec2 describe-tags --filters Name=key,Values=aws:autoscaling:groupName",
+	} {
+		for _, form := range []string{"%s >/group", "G=$(%s)", "G=`%s`", `export G="$(%s | head -1)"`, "f() { local G=$(%s); }"} {
+			line := fmt.Sprintf(form, lookup)
+			for _, script := range []string{shell(line), shell(line, call), shell(call, line)} {
+				if codes, _ := findings(bootstrap.Parse([]byte(script), "")); !strings.Contains(codes, "needs-group") {
+					t.Errorf("raised %q for:\n%s", codes, script)
+				}
+			}
+		}
+	}
+}

@@ -45,7 +45,13 @@ func (r *reader) inspectCommand(at source, mayCall bool) {
 			"this sets %s where Karpenter cannot see it and may override it", strings.Trim(setsOwnedValue.FindString(text), "= "))
 	case touchesStartup.MatchString(text):
 		r.approximated(at, "user-data-edits-bootstrap", "this changes how the kubelet starts; it is kept, and will act on Karpenter's settings")
-	case needsGroup.MatchString(text):
+	default:
+		r.inspectNeedsGroup(at)
+	}
+}
+
+func (r *reader) inspectNeedsGroup(at source) {
+	if needsGroup.MatchString(comment.ReplaceAllString(at.text, "")) {
 		r.approximated(at, "user-data-needs-group", "this expects an Auto Scaling group or its stack, which Karpenter's nodes do not have")
 	}
 }

@@ -207,6 +207,9 @@ func (s *script) readAssignments(stmt *syntax.Stmt) bool {
 		values := maps.Clone(s.values)
 		if s.callEnd > 0 || s.findCall(stmt) != nil {
 			s.keep(stmt)
+		} else {
+			// What it sets is followed into the call, so only what it runs is left to judge.
+			s.inspectNeedsGroup(s.at(stmt))
 		}
 		s.values, s.useful = values, true
 	case len(assigns) == 1 && assigns[0].Name != nil:
