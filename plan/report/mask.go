@@ -2,6 +2,7 @@ package report
 
 import (
 	"regexp"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -63,30 +64,45 @@ func maskedEntry(entry nodegroup.Entry) nodegroup.Entry {
 }
 
 func maskedObject(object plan.Object) plan.Object {
-	if object.NodeClass != nil && object.NodeClass.Spec.UserData != nil {
-		object.NodeClass = object.NodeClass.DeepCopy()
-		*object.NodeClass.Spec.UserData = mask(*object.NodeClass.Spec.UserData)
+	if object.NodeClass == nil {
+		return object
+	}
+	object.NodeClass = object.NodeClass.DeepCopy()
+	spec := &object.NodeClass.Spec
+	if spec.UserData != nil {
+		*spec.UserData = mask(*spec.UserData)
+	}
+	for key, value := range spec.Tags {
+		spec.Tags[key] = maskedTag(key, value)
 	}
 	return object
 }
 
-var holdsScript = regexp.MustCompile(`userData|(?m)^(command|args):`)
+// maskedTag hides the whole of a value that looks secret, by its shape or by its key.
+func maskedTag(key, value string) string {
+	if _, secret := bootstrap.MaskSecrets(key + "=" + strconv.Quote(value)); secret {
+		return "********"
+	}
+	return value
+}
+
+var mayHoldSecrets = regexp.MustCompile(`userData|\btags"?:|(?m)^(command|args):`)
 
 // maskedYAML masks user data as the script it is: inside YAML it may be quoted
-// or folded out of recognition. The same goes for a container's command.
+// or folded out of recognition. The same goes for a container's command, and for tags.
 func maskedYAML(text string) string {
 	if text == "" {
 		return ""
 	}
 	text = strings.TrimSuffix(text, "\n") + "\n"
-	if !holdsScript.MatchString(text) {
+	if !mayHoldSecrets.MatchString(text) {
 		return text
 	}
 	var document yaml.Node
 	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
 		return mask(text)
 	}
-	maskUserData(&document, "", "")
+	maskNode(&document, "", "")
 	out, err := toYAML(&document)
 	if err != nil {
 		return mask(text)
@@ -94,19 +110,21 @@ func maskedYAML(text string) string {
 	return out
 }
 
-func maskUserData(node *yaml.Node, key, parentKey string) {
+func maskNode(node *yaml.Node, key, parentKey string) {
 	switch {
 	case key == "userData", parentKey == "command", parentKey == "args":
 		node.Value, node.Style = readable(mask(node.Value)), 0
-	case parentKey == "annotations" && strings.Contains(node.Value, "userData"):
+	case parentKey == "tags" && node.Kind == yaml.ScalarNode:
+		node.Value = maskedTag(key, node.Value)
+	case parentKey == "annotations" && mayHoldSecrets.MatchString(node.Value):
 		// kubectl keeps the whole object in an annotation.
 		node.Value, node.Style = "(a copy of the object, not shown)", 0
 	}
 	for i, child := range node.Content {
 		if node.Kind != yaml.MappingNode {
-			maskUserData(child, "", key)
+			maskNode(child, "", key)
 		} else if i%2 == 1 {
-			maskUserData(child, node.Content[i-1].Value, key)
+			maskNode(child, node.Content[i-1].Value, key)
 		}
 	}
 }

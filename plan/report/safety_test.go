@@ -139,6 +139,34 @@ func TestDiffShowsUserDataLineByLine(t *testing.T) {
 	}
 }
 
+func TestSecretTagsAreMaskedInEveryFormat(t *testing.T) {
+	p := samplePlan("")
+	class := p.Phases[1].Steps[0].Objects[1].NodeClass
+	class.Spec.UserData, class.Spec.Tags = nil, map[string]string{
+		"DatadogApiKey": "hunter2", "db-password": "two words hunter2", "mirror": "https://me:hunter2@example.com", "team": "storefront",
+	}
+	outputs := map[string]string{}
+	for name, format := range planFormats {
+		outputs[name] = render(t, format, p)
+	}
+	text := toYAML(t, map[string]any{
+		"annotations": map[string]string{"kubectl.kubernetes.io/last-applied-configuration": `{"tags":{"token":"hunter2"}}`},
+		"spec":        map[string]any{"tags": class.Spec.Tags},
+	})
+	for name, format := range diffFormats {
+		outputs[name] = render(t, format, []plan.Change{{Verb: "create", After: text}})
+		wantInOrder(t, outputs[name], "db-password", "team: storefront")
+	}
+	for name, output := range outputs {
+		if strings.Contains(output, "hunter2") {
+			t.Errorf("%s shows a secret tag:\n%.3000s", name, output)
+		}
+	}
+	if class.Spec.Tags["DatadogApiKey"] != "hunter2" {
+		t.Error("rendering changed the plan itself")
+	}
+}
+
 // Conversion takes user data apart, and a piece in the ledger may have lost the name that marks it as secret.
 func TestSecretsStayMaskedOnceUserDataIsTakenApart(t *testing.T) {
 	c := fixtures.NewCluster("secrets")
