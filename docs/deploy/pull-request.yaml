@@ -24,7 +24,10 @@ jobs:
           karpenter-migrate plan --from migration/snapshot.json -c migration/config.yaml -o plan.yaml
           karpenter-migrate show plan.yaml --format markdown > plan.md
           karpenter-migrate diff plan.yaml --from migration/snapshot.json --format markdown > diff.md || [ $? -eq 1 ]
+          cat plan.md diff.md >> "$GITHUB_STEP_SUMMARY"
       - name: Comment
+        # The token of a fork's pull request may not write.
+        if: github.event.pull_request.head.repo.full_name == github.repository
         env:
           GH_TOKEN: ${{ github.token }}
           NUMBER: ${{ github.event.pull_request.number }}
