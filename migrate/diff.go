@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/step"
@@ -12,6 +13,9 @@ import (
 // Diff returns what the named phase would change, or with no name the whole
 // plan. The API server tries each change that it can, and stores nothing.
 func (m *Migration) Diff(ctx context.Context, phase string) ([]plan.Change, error) {
+	if err := knowsPhases(m.run.Plan, phase); err != nil {
+		return nil, err
+	}
 	world, err := step.LiveWorld(ctx, m.run)
 	if err != nil {
 		return nil, err
@@ -22,11 +26,14 @@ func (m *Migration) Diff(ctx context.Context, phase string) ([]plan.Change, erro
 		i := slices.IndexFunc(phases, func(p plan.Phase) bool { return p.Name == m.run.Plan.Phases[next].Name })
 		phases[i].Steps = m.stepsOf(phases[i])
 	}
-	return diffPhases(ctx, world, phases, func(name string) bool { return phase == "" || name == phase })
+	return diffPhases(ctx, world, phases, phase)
 }
 
 // DryRun returns what Apply would change.
 func (m *Migration) DryRun(ctx context.Context, request Request) ([]plan.Change, error) {
+	if err := knowsPhases(m.run.Plan, request.Phase, request.Through); err != nil {
+		return nil, err
+	}
 	changes, err := m.Diff(ctx, "")
 	pending := m.pending(request)
 	return slices.DeleteFunc(changes, func(change plan.Change) bool {
@@ -34,27 +41,35 @@ func (m *Migration) DryRun(ctx context.Context, request Request) ([]plan.Change,
 	}), err
 }
 
-// DiffSaved is Diff against saved files. It needs no credentials.
+// DiffSaved is Diff against saved files. It needs no credentials. The files hold no
+// journal, so how far a migration has come is told from the NodePools in them.
 func DiffSaved(ctx context.Context, p *plan.Plan, saved *snapshot.Snapshot, phase string) ([]plan.Change, error) {
+	if err := knowsPhases(p, phase); err != nil {
+		return nil, err
+	}
+	if cluster := saved.AWS.Cluster; cluster != nil && cluster.Name != nil && *cluster.Name != p.Cluster.Name {
+		return nil, usageError(fmt.Sprintf("wrong cluster: the plan is for %s, and the input is of %s", p.Cluster.Name, *cluster.Name))
+	}
 	world, err := step.SavedWorld(p, saved)
 	if err != nil {
 		return nil, err
 	}
-	return diffPhases(ctx, world, p.Phases, func(name string) bool { return phase == "" || name == phase })
+	reached := max(0, slices.IndexFunc(p.Phases, world.HasPoolsOf))
+	return diffPhases(ctx, world, p.Phases[reached:], phase)
 }
 
-// diffPhases tries the phases in turn, and returns the changes of those that are wanted.
-func diffPhases(ctx context.Context, world *step.World, phases []plan.Phase, wanted func(name string) bool) ([]plan.Change, error) {
+// diffPhases tries the phases in turn, and returns the changes of the named one, or with no name of all.
+func diffPhases(ctx context.Context, world *step.World, phases []plan.Phase, only string) ([]plan.Change, error) {
+	if only != "" {
+		phases = phases[:1+slices.IndexFunc(phases, func(p plan.Phase) bool { return p.Name == only })]
+	}
 	var all []plan.Change
-	for i, phase := range phases {
-		if !slices.ContainsFunc(phases[i:], func(p plan.Phase) bool { return wanted(p.Name) }) {
-			break
-		}
+	for _, phase := range phases {
 		changes, err := diffSteps(ctx, world, phase.Name, phase.Steps)
 		if err != nil {
 			return nil, err
 		}
-		if wanted(phase.Name) {
+		if only == "" || phase.Name == only {
 			all = append(all, changes...)
 		}
 	}

@@ -67,8 +67,5 @@ func changesOf(c *cli.Context, p *plan.Plan, phase string) (changes []plan.Chang
 	if err != nil {
 		return nil, err
 	}
-	if cluster := saved.AWS.Cluster; cluster != nil && cluster.Name != nil && *cluster.Name != p.Cluster.Name {
-		return nil, usagef("wrong cluster: the plan is for %s, and the input is of %s", p.Cluster.Name, *cluster.Name)
-	}
 	return migrate.DiffSaved(c.Context, p, saved, phase)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/karpentermigrate/karpenter-migrate/migrate"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
 )
 
@@ -48,7 +49,10 @@ func exitCode(err error) int {
 	if marked, ok := errors.AsType[exitError](err); ok {
 		return marked.code
 	}
-	if _, ok := errors.AsType[*snapshot.InputError](err); ok {
+	if _, ok := errors.AsType[*migrate.Refusal](err); ok {
+		return exitLookAtThis
+	}
+	if _, ok := errors.AsType[*snapshot.InputError](err); ok || errors.Is(err, migrate.ErrUsage) {
 		return exitBadInput
 	}
 	// The cli package's own refusals, such as help for an unknown command. Errors

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"os"
 	"os/user"
 	"slices"
@@ -59,17 +58,11 @@ func withMigration(c *cli.Context, p *plan.Plan, options migrate.Options, use fu
 		return badInput(err)
 	}
 	m, err := migrate.Open(c.Context, p, clients, options)
-	if err == nil {
-		defer m.Close()
-		err = use(m)
+	if err != nil {
+		return err
 	}
-	if errors.As(err, new(*migrate.Refusal)) {
-		return lookAtThis("%w", err)
-	}
-	if errors.Is(err, migrate.ErrUsage) {
-		return badInput(err)
-	}
-	return err
+	defer m.Close()
+	return use(m)
 }
 
 func operator() string {

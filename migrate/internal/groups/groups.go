@@ -104,13 +104,17 @@ func (a *API) describeManaged(ctx context.Context, state *State) error {
 	}
 	state.Updating = group.Status == ekstypes.NodegroupStatusUpdating || group.Status == ekstypes.NodegroupStatusCreating
 	state.Deleting = group.Status == ekstypes.NodegroupStatusDeleting
-	state.Standby = slices.ContainsFunc(group.Taints, func(t ekstypes.Taint) bool { return aws.ToString(t.Key) == nodegroup.StandbyTaintKey })
+	state.Standby = isStandby(group)
 	if group.Health != nil {
 		for _, issue := range group.Health.Issues {
 			state.Issues = append(state.Issues, aws.ToString(issue.Message))
 		}
 	}
 	return nil
+}
+
+func isStandby(group *ekstypes.Nodegroup) bool {
+	return slices.ContainsFunc(group.Taints, func(t ekstypes.Taint) bool { return aws.ToString(t.Key) == nodegroup.StandbyTaintKey })
 }
 
 // read takes the sizes from the ASG, which acts on them; EKS's copy lags.
@@ -154,6 +158,7 @@ func Explain(err error, action, subject string) error {
 // Saved returns the state of a group that was read from files.
 func Saved(group *nodegroup.Group) State {
 	state := State{Name: group.Name, Managed: group.Managed, Size: Size{group.Min, group.Max, group.Desired}}
+	state.Standby = group.Nodegroup != nil && isStandby(group.Nodegroup)
 	if group.ASG != nil {
 		state.read(*group.ASG)
 	}

@@ -136,13 +136,22 @@ func remembering(object plan.Object, form []byte) (*unstructured.Unstructured, e
 	return manifest, unstructured.SetNestedField(manifest.Object, string(form), "metadata", "annotations", appliedAnnotation)
 }
 
+// WasApplied reports whether the form is the one last applied to the object.
+func WasApplied(live *unstructured.Unstructured, form plan.Object) bool {
+	text, err := json.Marshal(form)
+	return err == nil && live.GetAnnotations()[appliedAnnotation] == string(text)
+}
+
 // patchFor returns the merge patch from the form last applied to the wanted one, or nil if they are the same.
 func patchFor(live *unstructured.Unstructured, wanted plan.Object) ([]byte, error) {
 	if !cluster.IsOurs(live) {
 		return nil, errors.New("it exists, and no plan made it; rename or delete it, or plan again so that another name is chosen")
 	}
+	if WasApplied(live, wanted) {
+		return nil, nil
+	}
 	form, err := json.Marshal(wanted)
-	if err != nil || live.GetAnnotations()[appliedAnnotation] == string(form) {
+	if err != nil {
 		return nil, err
 	}
 	current, err := Typed(live)

@@ -18,7 +18,12 @@ import (
 var removeTaintedNodes = Kind{
 	Diff: func(_ context.Context, w *World, _ plan.Step) ([]plan.Change, error) {
 		var changes []plan.Change
-		for _, node := range w.view.NodesWhere(taintedByUs(ourPools(w.journal))) {
+		// Saved files have no journal to name the pools.
+		pools := ourPools(w.journal)
+		for _, group := range w.plan.Groups {
+			pools = append(pools, group.Pools...)
+		}
+		for _, node := range w.view.NodesWhere(taintedByUs(pools)) {
 			changes = append(changes, noted("delete", "once it is empty", "Node/"+node.Name)...)
 		}
 		if w.taintsNodes {

@@ -95,6 +95,23 @@ func newWorld(p *plan.Plan, view *cluster.View, j *journal.Journal) *World {
 	}
 }
 
+// HasPoolsOf reports whether the phase applies NodePools, and each was last applied in just that form.
+func (w *World) HasPoolsOf(phase plan.Phase) bool {
+	found := false
+	for _, step := range phase.Steps {
+		for _, object := range step.Objects {
+			if object.NodePool == nil {
+				continue
+			}
+			if live := w.objects[object.String()]; live == nil || !objects.WasApplied(live, object) {
+				return false
+			}
+			found = true
+		}
+	}
+	return found
+}
+
 func (w *World) group(name string) plan.Group {
 	if i := slices.IndexFunc(w.plan.Groups, func(g plan.Group) bool { return g.Name == name }); i >= 0 {
 		return w.plan.Groups[i]
