@@ -92,13 +92,10 @@ func TestKnownMishapsAreAvoided(t *testing.T) {
 		t.Errorf("the lasting consolidation policy is %q", policy)
 	}
 
-	// The group was nearly full, and its pods may not pack as tightly again. A rollback keeps this change.
-	r.setMaximum("web", 12)
-	before.Bounds["web"] = [2]int32{3, 12}
-
+	// The group is nearly full and cannot grow, so the pods must pack as tightly as they did.
 	// With consolidation on, Karpenter would move pods to the groups' nodes as they come back.
 	r.ResetCalls()
-	r.watched(watcher.Options{}, func() { r.rollback() })
+	r.watched(watcher.Options{}, func() { r.rollback().says("the largest first") })
 	r.assertRestored(before)
 	r.assertEvenOverZones("after the rollback")
 	r.assertOrder("patch nodepools", "UpdateNodegroupConfig")

@@ -14,14 +14,14 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/groups"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 // schedulerLag is how long the scheduler gets to use a group's new nodes before it grows again.
 const schedulerLag = 3 * time.Second
 
-// GrowGroups adds nodes to the groups for placeholders that wait for one. It acts
-// only in a rollback, and should be called once on every turn that reserves.
-func (c *Reserver) GrowGroups(ctx context.Context, view *cluster.View) error {
+// growGroups adds nodes to the groups for placeholders that wait for one. It acts only in a rollback.
+func (c *Reserver) growGroups(ctx context.Context, view *cluster.View) error {
 	if !c.run.Backward || !c.used {
 		return nil
 	}
@@ -87,7 +87,7 @@ func suitsInSomeZone(node *corev1.Node, pod *corev1.Pod) bool {
 		sibling.Labels = maps.Clone(node.Labels)
 		sibling.Labels[corev1.LabelTopologyZone] = zone
 	}
-	return cluster.Selects(&pod.Spec, sibling) && (!cluster.IsReady(node) || cluster.Tolerates(&pod.Spec, node.Spec.Taints...))
+	return cluster.Selects(&pod.Spec, sibling) && (!cluster.IsReady(node) || workload.Tolerates(&pod.Spec, node.Spec.Taints...))
 }
 
 func (c *Reserver) grow(ctx context.Context, view *cluster.View, group plan.Group, waiting []*corev1.Pod) error {
@@ -123,18 +123,24 @@ func (c *Reserver) grow(ctx context.Context, view *cluster.View, group plan.Grou
 
 // nodesFor is the fewest nodes like these that could hold the pods. If it is too few, the group grows again.
 func nodesFor(pods []*corev1.Pod, like []*corev1.Node) int32 {
-	needed := 1.0
-	if len(like) > 0 {
-		for name, allocatable := range like[0].Status.Allocatable {
-			total := 0.0
-			for _, pod := range pods {
-				request := pod.Spec.Containers[0].Resources.Requests[name]
-				total += request.AsApproximateFloat64()
-			}
-			if !allocatable.IsZero() {
-				needed = max(needed, total/allocatable.AsApproximateFloat64())
-			}
+	if len(like) == 0 {
+		return 1
+	}
+	return max(1, int32(math.Ceil(shareOf(like[0], pods...))))
+}
+
+// shareOf is how much of the node the pods would take, in the resource of which they take most.
+func shareOf(node *corev1.Node, pods ...*corev1.Pod) (share float64) {
+	total := map[corev1.ResourceName]float64{}
+	for _, pod := range pods {
+		for name, request := range requirementsOf(pod).Requests {
+			total[name] += request.AsApproximateFloat64()
 		}
 	}
-	return int32(math.Ceil(needed))
+	for name, allocatable := range node.Status.Allocatable {
+		if !allocatable.IsZero() {
+			share = max(share, total[name]/allocatable.AsApproximateFloat64())
+		}
+	}
+	return share
 }

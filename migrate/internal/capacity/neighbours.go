@@ -111,7 +111,7 @@ func replicasOf(pod *corev1.Pod, w *workload.Workload) corev1.PodAffinityTerm {
 // works both ways, so a pod on each of them that refuses the workload does it.
 func (c *Reserver) fence(ctx context.Context, view *cluster.View, need Need) error {
 	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
-	if !cluster.Tolerates(&need.Pod.Spec, cordon) || len(need.Pod.Labels) == 0 {
+	if !workload.Tolerates(&need.Pod.Spec, cordon) || len(need.Pod.Labels) == 0 {
 		return nil
 	}
 	for _, node := range view.NodesWhere(func(node *corev1.Node) bool { return node.Spec.Unschedulable }) {

@@ -121,7 +121,7 @@ func capacityTypeOf(node *corev1.Node) string {
 }
 
 func takes(pool *karpv1.NodePool, pod *corev1.Pod) bool {
-	return cluster.Tolerates(&pod.Spec, pool.Spec.Template.Spec.Taints...) &&
+	return workload.Tolerates(&pod.Spec, pool.Spec.Template.Spec.Taints...) &&
 		requirementsOfPool(pool).IsCompatible(scheduling.NewStrictPodRequirements(pod), scheduling.AllowUndefinedWellKnownLabels)
 }
 
@@ -166,7 +166,7 @@ func tolerationsOf(spec *corev1.PodSpec, node *corev1.Node) []corev1.Toleration 
 	}
 	for _, taint := range node.Spec.Taints {
 		leaving := taint.Key == corev1.TaintNodeUnschedulable || taint.Key == workload.MigrationTaintKey
-		if !leaving && cluster.Tolerates(spec, taint) && !cluster.Tolerates(&corev1.PodSpec{Tolerations: tolerations}, taint) {
+		if !leaving && workload.Tolerates(spec, taint) && !workload.Tolerates(&corev1.PodSpec{Tolerations: tolerations}, taint) {
 			tolerations = append(tolerations, corev1.Toleration{Key: taint.Key, Operator: corev1.TolerationOpExists})
 		}
 	}

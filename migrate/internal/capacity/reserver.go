@@ -35,6 +35,8 @@ type Need struct {
 	Domain map[string]string
 }
 
+func (n Need) key() string { return string(n.Pod.UID) }
+
 // Reserver keeps the placeholders of one step.
 type Reserver struct {
 	run   *run.Run
@@ -44,11 +46,14 @@ type Reserver struct {
 	used bool
 	// settled is since when each group has had every node it was asked for.
 	settled map[string]time.Time
+	booked  bookings
 }
 
 type reservation struct {
 	pod     *corev1.Pod
 	created time.Time
+	// standsFor is the pod that it holds room for; nil for a fence or a probe.
+	standsFor *corev1.Pod
 }
 
 // NewReserver returns a Reserver that holds nothing yet.
@@ -64,7 +69,8 @@ func (c *Reserver) Reserve(ctx context.Context, view *cluster.View, needs ...Nee
 		if err := c.fence(ctx, view, need); err != nil {
 			return nil, err
 		}
-		placeholder, placed, err := c.hold(ctx, view, string(need.Pod.UID), func() (*corev1.Pod, error) { return c.placeholderFor(ctx, view, need) })
+		c.booked.unclaimed.Delete(need.key())
+		placeholder, placed, err := c.holdFor(ctx, view, need)
 		if err != nil {
 			return nil, err
 		}
@@ -73,6 +79,32 @@ func (c *Reserver) Reserve(ctx context.Context, view *cluster.View, needs ...Nee
 		}
 	}
 	return obstacles, nil
+}
+
+func (c *Reserver) holdFor(ctx context.Context, view *cluster.View, need Need) (*corev1.Pod, bool, error) {
+	placeholder, placed, err := c.hold(ctx, view, need.key(), func() (*corev1.Pod, error) { return c.placeholderFor(ctx, view, need) })
+	if held, found := c.held[need.key()]; found {
+		held.standsFor = need.Pod
+		c.held[need.key()] = held
+	}
+	return placeholder, placed, err
+}
+
+// Tend should end every turn that reserves. It frees room that is no longer needed, or is needed
+// more by another pod, and in a rollback grows the groups for placeholders that wait.
+func (c *Reserver) Tend(ctx context.Context, view *cluster.View) error {
+	for key, held := range c.held {
+		// Left pending, the placeholder of a pod that has gone would be every eviction's rival.
+		if held.standsFor != nil && !view.Has(held.standsFor) {
+			if err := c.drop(ctx, key); err != nil {
+				return err
+			}
+		}
+	}
+	if err := c.giveWay(ctx, view); err != nil {
+		return err
+	}
+	return c.growGroups(ctx, view)
 }
 
 // hold keeps one placeholder alive under the key, and reports whether it is on a usable node.
@@ -98,7 +130,7 @@ func (c *Reserver) hold(ctx context.Context, view *cluster.View, key string, bui
 	if err != nil {
 		return nil, false, fmt.Errorf("creating a placeholder pod in the namespace %s: %w", plan.Namespace, err)
 	}
-	c.held[key], c.used = reservation{pod, time.Now()}, true
+	c.held[key], c.used = reservation{pod: pod, created: time.Now()}, true
 	return pod, false, nil
 }
 
@@ -125,7 +157,7 @@ func usable(node *corev1.Node, pod *corev1.Pod) bool {
 // Release frees the room of the needs, for their replacements to take.
 func (c *Reserver) Release(ctx context.Context, needs ...Need) error {
 	for _, need := range needs {
-		if err := c.drop(ctx, string(need.Pod.UID)); err != nil {
+		if err := c.drop(ctx, need.key()); err != nil {
 			return err
 		}
 	}
@@ -151,6 +183,7 @@ func (c *Reserver) drop(ctx context.Context, key string) error {
 		return err
 	}
 	delete(c.held, key)
+	c.booked.unclaimed.Delete(key)
 	return nil
 }
 

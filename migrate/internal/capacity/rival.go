@@ -17,6 +17,9 @@ func (c *Reserver) Rival(view *cluster.View, need Need) (run.Obstacle, bool) {
 	if node == nil {
 		return run.Obstacle{}, false
 	}
+	if c.booked.keepOut(view) {
+		return run.Obstacle{What: "a new pod has no node, and would take the room of pod " + cluster.PodName(need.Pod)}, true
+	}
 	for _, key := range slices.Sorted(maps.Keys(c.held)) {
 		pod, _ := c.held[key].look(view)
 		// One that has to be near another pod may be waiting for this very move.
@@ -32,7 +35,7 @@ func (c *Reserver) Rival(view *cluster.View, need Need) (run.Obstacle, bool) {
 
 // NodeFor returns the node that holds the need's room, or nil.
 func (c *Reserver) NodeFor(view *cluster.View, need Need) *corev1.Node {
-	if own, found := c.held[string(need.Pod.UID)]; found && view.Placeholders[own.pod.Name] != nil {
+	if own, found := c.held[need.key()]; found && view.Placeholders[own.pod.Name] != nil {
 		return view.Node(view.Placeholders[own.pod.Name].Spec.NodeName)
 	}
 	return nil

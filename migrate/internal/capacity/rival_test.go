@@ -53,7 +53,8 @@ func TestRoomIsNotReleasedToAnotherPlaceholder(t *testing.T) {
 				objects.Pods = append(objects.Pods, other)
 			}
 			room := NewReserver(nil)
-			room.held["own"], room.held["other"] = reservation{own, time.Now()}, reservation{other, time.Now().Add(-c.age)}
+			room.held["own"] = reservation{pod: own, created: time.Now()}
+			room.held["other"] = reservation{pod: other, created: time.Now().Add(-c.age)}
 			obstacle, found := room.Rival(cluster.NewView(objects), Need{Pod: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "own"}}})
 			if found != c.want || found && !strings.Contains(obstacle.What, "pod shop/other") {
 				t.Errorf("got %t, %q", found, obstacle.What)

@@ -5,18 +5,10 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	"k8s.io/klog/v2"
-)
 
-// Tolerates reports whether the pod may be scheduled in spite of the taints.
-func Tolerates(spec *corev1.PodSpec, taints ...corev1.Taint) bool {
-	_, refused := corev1helpers.FindMatchingUntoleratedTaint(klog.Background(), taints, spec.Tolerations, func(t *corev1.Taint) bool {
-		return t.Effect != corev1.TaintEffectPreferNoSchedule
-	}, true)
-	return !refused
-}
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
 
 // Selects reports whether the pod's selector and required node affinity match the node.
 func Selects(spec *corev1.PodSpec, node *corev1.Node) bool {
@@ -27,7 +19,7 @@ func Selects(spec *corev1.PodSpec, node *corev1.Node) bool {
 
 // Suits reports whether the node's labels and taints let the pod run there.
 func Suits(spec *corev1.PodSpec, node *corev1.Node) bool {
-	return Selects(spec, node) && Tolerates(spec, node.Spec.Taints...)
+	return Selects(spec, node) && workload.Tolerates(spec, node.Spec.Taints...)
 }
 
 // HasVolumeClaim reports whether the pod mounts a PersistentVolumeClaim, which may tie it to a zone.

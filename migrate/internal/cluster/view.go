@@ -52,6 +52,11 @@ func (v *View) Node(name string) *corev1.Node { return v.nodes[name] }
 // PodsOn returns every pod bound to the node, but for placeholders.
 func (v *View) PodsOn(node string) []*corev1.Pod { return v.podsOn[node] }
 
+// Has reports whether a pod that was bound to a node still exists.
+func (v *View) Has(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(v.podsOn[pod.Spec.NodeName], func(p *corev1.Pod) bool { return p.UID == pod.UID })
+}
+
 // Tenants returns the pods that must leave the node before it can go.
 func (v *View) Tenants(node string) []*corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(v.podsOn[node]), func(pod *corev1.Pod) bool { return !IsTenant(pod) })

@@ -54,7 +54,7 @@ func (d *drainer) drainBatch(ctx context.Context, nodes Nodes, batch, next []*co
 		if err := d.reserveAhead(ctx, view, next); err != nil {
 			return nil, err
 		}
-		return append(all, before.shortfalls(view, d.evictor)...), d.room.GrowGroups(ctx, view)
+		return append(all, before.shortfalls(view, d.evictor)...), d.room.Tend(ctx, view)
 	})
 }
 
@@ -131,19 +131,22 @@ func (d *drainer) advanceRollouts(ctx context.Context, view *cluster.View) ([]ru
 }
 
 func (d *drainer) reserveAhead(ctx context.Context, view *cluster.View, next []*corev1.Node) error {
-	for _, node := range next {
+	_, err := d.room.Reserve(ctx, view, d.needsOn(view, next)...)
+	return err
+}
+
+// needsOn returns the pods of the nodes that will need room elsewhere, and are not on their way yet.
+func (d *drainer) needsOn(view *cluster.View, nodes []*corev1.Node) []capacity.Need {
+	var needs []capacity.Need
+	for _, node := range nodes {
 		for _, pod := range view.Tenants(node.Name) {
 			w := view.Workloads.Of(pod)
-			_, rolling := d.rolling[w.Ref]
-			if rolling || d.evictor.Evicted(pod) || d.waitsFor(w) || w.DrainMove() == workload.Remove {
-				continue
-			}
-			if _, err := d.room.Reserve(ctx, view, capacity.Need{Pod: pod, Workload: w}); err != nil {
-				return err
+			if _, rolling := d.rolling[w.Ref]; !rolling && !d.evictor.Evicted(pod) && !d.waitsFor(w) && w.DrainMove() != workload.Remove {
+				needs = append(needs, capacity.Need{Pod: pod, Workload: w})
 			}
 		}
 	}
-	return nil
+	return needs
 }
 
 // paused reports whether a change of template would leave the pods as they are.

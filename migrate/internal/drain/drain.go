@@ -49,7 +49,7 @@ func Empty(ctx context.Context, r *run.Run, nodes Nodes) error {
 	room := capacity.NewReserver(r)
 	d := &drainer{run: r, room: room, evictor: evict.New(r, room), rolling: map[workload.Ref]rollout.Change{}, protected: r.Plan.DoNotDisrupt()}
 	emptied := map[string]bool{}
-	for {
+	for first := true; ; first = false {
 		view, err := r.Cluster.View(ctx)
 		if err != nil {
 			return err
@@ -65,6 +65,11 @@ func Empty(ctx context.Context, r *run.Run, nodes Nodes) error {
 		free := lo.Filter(left, func(node *corev1.Node, _ int) bool { return len(Holdups(r, view, node)) == 0 })
 		if len(free) == 0 {
 			return &run.Blocked{Summary: "the drain of " + nodes.Name + " needs consent", Obstacles: Holdups(r, view, left...)}
+		}
+		if first && r.Backward {
+			if err := room.Book(ctx, view, d.needsOn(view, free)); err != nil {
+				return err
+			}
 		}
 		batches := lo.Chunk(inOrder(view, free), r.Plan.Settings.Pace.BatchNodes)
 		r.Say("%s: draining %d of %d left", nodes.Name, len(batches[0]), len(left))

@@ -109,7 +109,7 @@ func (c *checker) clashes(ctx context.Context) ([]Check, error) {
 	}
 	pools, err := cluster.List[karpv1.NodePool](ctx, c.Cluster, cluster.NodePools)
 	for _, pool := range pools {
-		if !cluster.IsOurs(pool) && cluster.Tolerates(&corev1.PodSpec{}, pool.Spec.Template.Spec.Taints...) {
+		if !cluster.IsOurs(pool) && workload.Tolerates(&corev1.PodSpec{}, pool.Spec.Template.Spec.Taints...) {
 			faults = append(faults, found(Warn, "taint it for the length of the migration, if that is not wanted",
 				"NodePool/%s has no taint, so pods that move may land on its nodes instead of the planned ones", pool.Name))
 		}

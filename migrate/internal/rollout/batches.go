@@ -58,7 +58,7 @@ func rollBatch(ctx context.Context, r *run.Run, view *cluster.View, batch []Chan
 			}
 			all = append(all, obstacles...)
 		}
-		return all, room.GrowGroups(ctx, view)
+		return all, room.Tend(ctx, view)
 	})
 	if err != nil {
 		return err

@@ -53,7 +53,7 @@ func respread(ctx context.Context, r *run.Run, room *capacity.Reserver, batch []
 			}
 			all = append(all, obstacles...)
 		}
-		return all, room.GrowGroups(ctx, view)
+		return all, room.Tend(ctx, view)
 	})
 }
 
@@ -93,7 +93,7 @@ func census(view *cluster.View, w *workload.Workload, rule corev1.TopologySpread
 		if domain == "" || !cluster.Selects(&w.Template.Spec, node) {
 			continue
 		}
-		if cluster.IsReady(node) && !cluster.IsLeaving(node) && cluster.Tolerates(&w.Template.Spec, node.Spec.Taints...) {
+		if cluster.IsReady(node) && !cluster.IsLeaving(node) && workload.Tolerates(&w.Template.Spec, node.Spec.Taints...) {
 			counts[domain] += 0
 		}
 		for _, pod := range view.PodsOn(node.Name) {

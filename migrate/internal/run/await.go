@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -130,7 +129,7 @@ func headline(obstacles []Obstacle) string {
 func giveUp(ctx context.Context, what string, waited time.Duration, obstacles []Obstacle) error {
 	// What the operator can mend comes first.
 	mendable, rest := lo.FilterReject(obstacles, func(obstacle Obstacle, _ int) bool { return obstacle.Fix != "" })
-	obstacles = slices.CompactFunc(append(mendable, rest...), func(a, b Obstacle) bool { return a.What == b.What })
+	obstacles = lo.UniqBy(append(mendable, rest...), func(obstacle Obstacle) string { return obstacle.What })
 	for i := range obstacles[:min(len(obstacles), shownAtMost)] {
 		if obstacles[i].Detail != nil {
 			if detail := obstacles[i].Detail(ctx); detail != "" {

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
@@ -175,7 +176,7 @@ func (c *Cluster) runReplicaSets() {
 	}
 }
 
-// runStatefulSets starts pods in order, and replaces them from the last while all are ready.
+// runStatefulSets starts pods in order, replaces them from the last while all are ready, and scales down at once.
 func (c *Cluster) runStatefulSets() {
 	for _, set := range all[*appsv1.StatefulSet](c) {
 		pods, hash := ownedBy[*corev1.Pod](c, set), c.revisionOf(set, &set.Spec.Template)
@@ -191,6 +192,11 @@ func (c *Cluster) runStatefulSets() {
 			}
 			if pod.Labels[revisionLabel] != hash {
 				outdated = pod
+			}
+		}
+		for _, pod := range pods {
+			if ordinal, _ := strconv.Atoi(strings.TrimPrefix(pod.Name, set.Name+"-")); ordinal >= int(*set.Spec.Replicas) {
+				c.deletePod(pod, nil)
 			}
 		}
 		if outdated != nil {
