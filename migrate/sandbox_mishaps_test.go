@@ -101,6 +101,22 @@ func TestKnownMishapsAreAvoided(t *testing.T) {
 	r.assertOrder("patch nodepools", "UpdateNodegroupConfig")
 }
 
+// A rollout of this workload would wait for ever for a fourth zone.
+func TestAWorkloadWithAPodInEveryZoneIsDrained(t *testing.T) {
+	r := newRig(t, func() (*snapshot.Snapshot, error) {
+		c := fixtures.NewCluster("zones")
+		c.AddSystemGroup()
+		c.AddGroup(fixtures.Group{Name: "web", Nodes: 3, Max: 6})
+		apart := c.AddDeployment(fixtures.Workload{Name: "apart", Replicas: 3, OnePerNode: true}).Spec.Template.Spec.Affinity.PodAntiAffinity
+		apart.RequiredDuringSchedulingIgnoredDuringExecution[0].TopologyKey = corev1.LabelTopologyZone
+		return c.Snapshot()
+	}, "")
+	r.watched(r.asPlanned(), func() { r.apply(0, "--through", "drain") })
+	if moved, zones := r.onKarpenter("apart"), r.zonesOf("apart"); moved != 3 || len(zones) != 3 {
+		t.Errorf("%d of 3 pods moved, and their zones are %v", moved, zones)
+	}
+}
+
 // assertOrder checks that the first write that matches first comes before any that matches then.
 func (r *rig) assertOrder(first, then string) {
 	r.t.Helper()
