@@ -15,19 +15,15 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
-	"golang.org/x/time/rate"
 )
 
 // fakeAWS speaks AWS's wire formats for the cluster "shop". Its managed groups are
 // g0, g1 and so on; each has a template of its own, and an ASG with EKS's copy.
 type fakeAWS struct {
 	groups, pageSize int
-	latency          time.Duration
-	limit            *rate.Limiter
 	// refuse gives the error code, if any, for the nth call of an action.
 	refuse func(action string, n int) string
 
@@ -51,7 +47,6 @@ func (f *fakeAWS) count(action string) int {
 var signedService = regexp.MustCompile(`/(\w+)/aws4_request`)
 
 func (f *fakeAWS) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	time.Sleep(f.latency)
 	service := signedService.FindStringSubmatch(r.Header.Get("Authorization"))[1]
 	name := r.FormValue("Action")
 	switch {
@@ -73,8 +68,6 @@ func (f *fakeAWS) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	f.mu.Unlock()
 	var code string
 	switch {
-	case f.limit != nil && !f.limit.Allow():
-		code = "ThrottlingException"
 	case service == "eks" && !strings.HasPrefix(r.URL.Path, "/clusters/shop"):
 		code = "ResourceNotFoundException"
 	case f.refuse != nil:

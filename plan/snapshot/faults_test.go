@@ -124,3 +124,12 @@ func FuzzLoad(f *testing.F) {
 		}
 	})
 }
+
+func TestYAMLCutWithinAKeySaysSo(t *testing.T) {
+	const start = "apiVersion: v1\nitems:\n- apiVersion: v1\n  kind: Pod\n  metadata:\n    name: a\n  spec:\n"
+	for rest, cut := range map[string]bool{"    contai": true, "    containers:\n    - ima": true, "    nodeSelector:\n      ro": true, "    affinity: x\n  status: {}\nkind: List": false} {
+		if _, err := snapshot.Load([]string{"-"}, strings.NewReader(start+rest), nil); err == nil || strings.Contains(err.Error(), "truncated") != cut {
+			t.Errorf("%q: got %v", rest, err)
+		}
+	}
+}
