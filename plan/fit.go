@@ -14,6 +14,7 @@ func (b *builder) checkFit() {
 	for _, g := range b.groups {
 		in.Groups = append(in.Groups, fit.Group{
 			Group: g.Group, Kept: g.kept(), Home: g.planned.Role == Home, Floor: int(g.planned.Floor), Pools: g.planned.Pools,
+			LastingTaints: g.lastingTaints(),
 		})
 	}
 	for _, pool := range b.pools {

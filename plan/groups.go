@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/nodepool"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/placement"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/spelling"
 )
 
@@ -75,11 +75,6 @@ func (g *group) lastingTaints() []corev1.Taint {
 	return slices.DeleteFunc(taints, func(t corev1.Taint) bool { return nodepool.IsStartupTaint(t.Key, g.scaling) })
 }
 
-// passingTaints start the keys of the taints that come and go with a node's state.
-var passingTaints = []string{
-	"node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "karpenter-migrate/", "ToBeDeletedBy", "DeletionCandidateOf",
-}
-
 // commonTaints returns the taints that all the nodes have, other than passing ones.
 func commonTaints(nodes []*corev1.Node) []corev1.Taint {
 	if len(nodes) == 0 {
@@ -89,7 +84,7 @@ func commonTaints(nodes []*corev1.Node) []corev1.Taint {
 		lacksIt := func(node *corev1.Node) bool {
 			return !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) })
 		}
-		return slices.ContainsFunc(nodes, lacksIt) || slices.ContainsFunc(passingTaints, func(p string) bool { return strings.HasPrefix(taint.Key, p) })
+		return slices.ContainsFunc(nodes, lacksIt) || podspec.IsPassing(taint)
 	})
 }
 

@@ -87,6 +87,21 @@ func TestFindKarpenter(t *testing.T) {
 	}
 }
 
+func TestAStartupTaintHidesNoWorkloadThatWillNotFit(t *testing.T) {
+	for key, want := range map[string]string{
+		"node.cilium.io/agent-not-ready":                      "fit-too-large",
+		"startup-taint.cluster-autoscaler.kubernetes.io/warm": "fit-too-large",
+		"dedicated": "fit-nowhere-today",
+	} {
+		c := fixtures.NewCluster("test")
+		c.AddSystemGroup()
+		c.AddGroup(fixtures.Group{Name: "batch", Max: 3, InstanceTypes: []string{"m6i.large"}, Taints: []corev1.Taint{{Key: key, Effect: corev1.TaintEffectNoExecute}}})
+		// It fits the machine, but not what Karpenter expects to be left of it.
+		c.AddCronJob(fixtures.Workload{Name: "report", Memory: "7200Mi"}, "@daily")
+		expect(t, key+" leads to "+want, len(findingsOf(planOf(t, c, ""), want)) > 0, true)
+	}
+}
+
 func TestAStartupTaintKeepsNobodyOffAGroup(t *testing.T) {
 	for key, wantHome := range map[string]bool{
 		"node.cilium.io/agent-not-ready":                      true,

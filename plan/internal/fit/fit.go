@@ -5,6 +5,7 @@ package fit
 import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
+	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
@@ -43,6 +44,8 @@ type Group struct {
 	Kept, Home bool
 	// Floor is the size that it is drained to.
 	Floor int
+	// LastingTaints are those that a new node keeps once it has started.
+	LastingTaints []corev1.Taint
 	// Pools take over its pods.
 	Pools []string
 }

@@ -83,10 +83,7 @@ func (c *cluster) addGroups() {
 
 // lastingTaints leaves out the taints that come and go with a node's state.
 func lastingTaints(taints []corev1.Taint) scheduling.Taints {
-	return slices.DeleteFunc(podspec.HardTaints(taints), func(t corev1.Taint) bool {
-		return strings.HasPrefix(t.Key, "node.kubernetes.io/") || t.Key == "ToBeDeletedByClusterAutoscaler" ||
-			strings.HasPrefix(t.Key, "karpenter-migrate/")
-	})
+	return slices.DeleteFunc(podspec.HardTaints(taints), podspec.IsPassing)
 }
 
 // spot reports whether all the group's nodes are spot.
@@ -115,7 +112,7 @@ func (c *cluster) launchable(g *group) []*host {
 			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: maps.Clone(labels)}}
 			node.Labels[corev1.LabelTopologyZone] = zone
 			node.Status.Allocatable = capacity
-			hosts = append(hosts, &host{node: node, group: g, taints: podspec.HardTaints(g.Taints)})
+			hosts = append(hosts, &host{node: node, group: g, taints: podspec.HardTaints(g.LastingTaints)})
 		}
 	}
 	return hosts

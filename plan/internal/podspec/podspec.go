@@ -1,9 +1,7 @@
-// Package podspec reads the placement rules of a pod, whichever of them are set.
+// Package podspec reads the placement rules of a pod, whichever of them are set, and the taints that they meet.
 package podspec
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 )
@@ -41,11 +39,6 @@ func AntiAffinityTerms(spec *corev1.PodSpec) []corev1.PodAffinityTerm {
 		return nil
 	}
 	return spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-}
-
-// HardTaints leaves out the taints that only express a preference.
-func HardTaints(taints []corev1.Taint) []corev1.Taint {
-	return slices.DeleteFunc(slices.Clone(taints), func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectPreferNoSchedule })
 }
 
 // HoldsItsNode reports whether Karpenter never evicts such a pod. Of the
