@@ -33,7 +33,8 @@ func (c *conversion) checkSources() {
 			Note: fmt.Sprintf("Auto Scaling group %s belongs to a managed node group that the input does not describe.", list(g.ASGNames))})
 	case launch.Missing:
 		c.record(nodegroup.Entry{Setting: setting, Value: value, Fate: nodegroup.Unknown, Code: "launch-template-missing", Fix: fix,
-			Note: fmt.Sprintf("The group launches from %s, which the input lacks, so its disks, security groups and user data are unknown.", cmp.Or(value, "a template"))})
+			Note: fmt.Sprintf("The group launches from %s, which the input lacks, so its disks, security groups and user data are unknown.",
+				cmp.Or(value, "a template"))})
 	case name != "":
 		c.converted(setting, value, "EC2NodeClass", "")
 	}
@@ -85,12 +86,14 @@ func (c *conversion) recordAutomation() {
 		name := aws.ToString(hook.LifecycleHookName)
 		addedByEKS := g.Managed && (name == "Launch-LC-Hook" || name == "Terminate-LC-Hook")
 		if slices.Contains(g.ASGNames, aws.ToString(hook.AutoScalingGroupName)) && !addedByEKS {
-			c.dropped("asg lifecycle hook", name, "asg-lifecycle-hook", "Lifecycle hook %s runs on %s. It will not run for Karpenter's nodes.", name, aws.ToString(hook.LifecycleTransition))
+			c.dropped("asg lifecycle hook", name, "asg-lifecycle-hook",
+				"Lifecycle hook %s runs on %s. It will not run for Karpenter's nodes.", name, aws.ToString(hook.LifecycleTransition))
 		}
 	}
 	for _, action := range c.env.Inventory.ScheduledActions {
 		if name := aws.ToString(action.ScheduledActionName); slices.Contains(g.ASGNames, aws.ToString(action.AutoScalingGroupName)) {
-			c.dropped("asg scheduled action", name, "asg-scheduled-action", "Scheduled action %s resizes the group. It will not resize the pool, and can refill the group once it is drained.", name)
+			c.dropped("asg scheduled action", name, "asg-scheduled-action",
+				"Scheduled action %s resizes the group. It will not resize the pool, and can refill the group once it is drained.", name)
 		}
 	}
 }
