@@ -2,6 +2,7 @@ package migrate_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -53,6 +54,16 @@ func TestPodsFitAgainInAGroupAtItsMaximum(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAResumedRollbackKeepsRoomForThePodItHadEvicted(t *testing.T) {
+	sc := newScene(t, nearlyFull(), "")
+	var points []interruption
+	sc.play(t, func(s *simulated) {
+		s.run(through(plan.Finalize))
+		points = slices.DeleteFunc(s.interruptions(backTo("")), func(p interruption) bool { return !strings.Contains(p.name, "eviction") })
+	})
+	sc.sweep(t, points, recoveries{"rollback": rollAllTheWayBack})
 }
 
 func TestARollbackSaysAtOnceThatAGroupIsTooSmall(t *testing.T) {

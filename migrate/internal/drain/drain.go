@@ -67,7 +67,7 @@ func Empty(ctx context.Context, r *run.Run, nodes Nodes) error {
 			return &run.Blocked{Summary: "the drain of " + nodes.Name + " needs consent", Obstacles: Holdups(r, view, left...)}
 		}
 		if first && r.Backward {
-			if err := room.Book(ctx, view, d.needsOn(view, free)); err != nil {
+			if err := room.Book(ctx, view, append(d.needsOn(view, free), awaitingReplacement(view, free)...)); err != nil {
 				return err
 			}
 		}
@@ -86,6 +86,20 @@ func Empty(ctx context.Context, r *run.Run, nodes Nodes) error {
 			}
 		}
 	}
+}
+
+// awaitingReplacement returns the StatefulSets' pods that are shutting down, as an interrupted run may leave them.
+// Their replacements are made only afterwards, so a booking that left them out could take their room.
+func awaitingReplacement(view *cluster.View, nodes []*corev1.Node) []capacity.Need {
+	var needs []capacity.Need
+	for _, node := range nodes {
+		for _, pod := range view.Tenants(node.Name) {
+			if w := view.Workloads.Of(pod); pod.DeletionTimestamp != nil && w.Ref.Kind == workload.StatefulSet {
+				needs = append(needs, capacity.Need{Pod: pod, Workload: w})
+			}
+		}
+	}
+	return needs
 }
 
 // inOrder puts first the nodes that an earlier run began, and last those that wait for a Job.
