@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 )
@@ -24,16 +25,30 @@ const bashCompletion = `_karpenter_migrate() {
 complete -o default -F _karpenter_migrate karpenter-migrate
 `
 
-const zshCompletion = "autoload -U +X bashcompinit && bashcompinit\n" + bashCompletion
+// bashcompinit needs compinit, which a plain .zshrc has not run.
+const zshCompletion = `(( $+functions[compdef] )) || { autoload -U compinit && compinit -i; }
+autoload -U +X bashcompinit && bashcompinit
+` + bashCompletion
+
+// fishCompletion is for the program's own name, even when kubectl runs it: fish completes a command of one word.
+func fishCompletion() (string, error) {
+	app := newApp(ownName)
+	app.Setup()
+	script, err := app.ToFishCompletion()
+	// Back quotes mark a flag's placeholder, which only help takes out.
+	return strings.ReplaceAll(script, "`", ""), err
+}
 
 func completionCommand() *cli.Command {
 	return &cli.Command{
-		Name:        "completion",
-		Usage:       "print a script that completes commands and flags in your shell",
-		ArgsUsage:   "bash|zsh|fish",
-		Description: describe("Source the output from your shell's start-up file.", "completion bash > ~/.karpenter-migrate.bash"),
+		Name:      "completion",
+		Usage:     "print a script that completes commands and flags in your shell",
+		ArgsUsage: "bash|zsh|fish",
+		Description: describe("Source the output from your shell's start-up file. It completes the program\n"+
+			"under its own name, not as a kubectl plugin.",
+			"completion bash > ~/.karpenter-migrate.bash", "completion fish > ~/.config/fish/completions/karpenter-migrate.fish"),
 		Action: func(c *cli.Context) error {
-			fish, err := c.App.ToFishCompletion()
+			fish, err := fishCompletion()
 			if err != nil {
 				return err
 			}

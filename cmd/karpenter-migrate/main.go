@@ -15,6 +15,8 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
+const ownName = "karpenter-migrate"
+
 // version is set by the linker in release builds.
 var version string
 
@@ -90,9 +92,9 @@ func onUsageError(c *cli.Context, err error, _ bool) error {
 // programName is what the user typed to run us. kubectl runs a plugin by its file's name.
 func programName(path string) string {
 	if strings.HasPrefix(filepath.Base(path), "kubectl-") {
-		return "kubectl karpenter-migrate"
+		return "kubectl " + ownName
 	}
-	return "karpenter-migrate"
+	return ownName
 }
 
 func releaseVersion() string {
