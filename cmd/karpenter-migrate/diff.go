@@ -19,7 +19,7 @@ func diffCommand() *cli.Command {
 		Flags: slices.Concat([]cli.Flag{
 			&cli.StringFlag{Name: "phase", Usage: "show only the phase `NAME`", DefaultText: "the whole plan"},
 			&cli.StringFlag{Name: "format", Usage: "write `FORMAT`: text or markdown", Value: "text"},
-		}, sourceFlags(), liveFlags()),
+		}, sourceFlags(), liveFlags(regionOfPlan)),
 		Action: runDiff,
 	}
 }

@@ -90,6 +90,9 @@ func TestDocsOfCommands(t *testing.T) {
 		for _, flag := range command.Flags {
 			names, meaning, _ := strings.Cut(cli.FlagStringer(flag), "\t")
 			names, _, _ = strings.Cut(names, " [")
+			if strings.HasPrefix(names, "--region") && strings.Contains(meaning, regionOfPlan) != (command.ArgsUsage == planUsage) {
+				t.Errorf("a command takes its region from the plan if it has one, but %s says: %s", command.Name, meaning)
+			}
 			fmt.Fprintf(&text, "| `%s` | %s |\n", names, cell(strings.TrimSuffix(meaning, " (default: false)")))
 		}
 	}

@@ -8,12 +8,18 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
 )
 
+// Where a command gets its region from without --region.
+const (
+	regionOfProfile = "$AWS_REGION, the profile's, then the kubeconfig's"
+	regionOfPlan    = "the plan's"
+)
+
 // liveFlags are the flags of every command that talks to a cluster.
-func liveFlags() []cli.Flag {
+func liveFlags(defaultRegion string) []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "kubeconfig", Usage: "the kubeconfig `FILE`", DefaultText: "$KUBECONFIG, then ~/.kube/config", TakesFile: true},
 		&cli.StringFlag{Name: "context", Usage: "the kubeconfig context `NAME`", DefaultText: "the current one"},
-		&cli.StringFlag{Name: "region", Usage: "the AWS `REGION`", DefaultText: "$AWS_REGION, then the profile's"},
+		&cli.StringFlag{Name: "region", Usage: "the AWS `REGION`", DefaultText: defaultRegion},
 		&cli.StringFlag{Name: "profile", Usage: "the AWS profile `NAME`", DefaultText: "$AWS_PROFILE"},
 	}
 }

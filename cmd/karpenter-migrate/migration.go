@@ -23,7 +23,7 @@ func writeFlags() []cli.Flag {
 		&cli.BoolFlag{Name: "gitops", Usage: "print the change to commit for an object that another tool owns, and wait for it"},
 		&cli.DurationFlag{Name: "timeout", Usage: "give up a wait after this long (a `DURATION`) without progress", DefaultText: "the plan's pace.timeout"},
 		&cli.StringFlag{Name: "log-format", Usage: "write progress as `FORMAT`: text or json", Value: "text"},
-	}, liveFlags()...)
+	}, liveFlags(regionOfPlan)...)
 }
 
 func ignoreFlag() cli.Flag {

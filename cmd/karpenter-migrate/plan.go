@@ -22,7 +22,7 @@ func planCommand() *cli.Command {
 			&cli.StringFlag{Name: "config", Aliases: []string{"c"}, Usage: "read settings from `FILE`", TakesFile: true},
 			outputFlag("plan.yaml"),
 			&cli.StringFlag{Name: "fail-on", Usage: "exit 1 on an unwaived finding of this `SEVERITY` or worse: blocker, warning"},
-		}, liveFlags()),
+		}, liveFlags(regionOfProfile)),
 		Action: writePlan,
 	}
 }

@@ -18,7 +18,7 @@ func preflightCommand() *cli.Command {
 		Name: "preflight", ArgsUsage: planUsage, Usage: "check that the next phase can be applied safely",
 		Description: describe("Writes nothing, and exits with 1 if a check fails. What would stop only a later phase\n"+
 			"is a warning. apply makes the same checks before each phase.", "preflight plan.yaml"),
-		Flags:  append([]cli.Flag{ignoreFlag()}, liveFlags()...),
+		Flags:  append([]cli.Flag{ignoreFlag()}, liveFlags(regionOfPlan)...),
 		Action: runPreflight,
 	}
 }

@@ -15,7 +15,7 @@ func scanCommand() *cli.Command {
 		Usage: "save what planning needs from a live cluster; changes nothing",
 		Description: describe("Plan from the snapshot later, or elsewhere, with `plan --from`. It holds user data, so its mode is 0600.",
 			"scan --cluster prod -o snapshot.json"),
-		Flags:  append([]cli.Flag{clusterFlag(), outputFlag("snapshot.json")}, liveFlags()...),
+		Flags:  append([]cli.Flag{clusterFlag(), outputFlag("snapshot.json")}, liveFlags(regionOfProfile)...),
 		Action: scan,
 	}
 }

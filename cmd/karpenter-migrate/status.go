@@ -20,7 +20,7 @@ func statusCommand() *cli.Command {
 		Name: "status", ArgsUsage: planUsage, Usage: "show where a migration stands, and what to run next",
 		Description: describe("Shows each phase's state, the nodes and pods on each side, and what blocks.",
 			"status plan.yaml", "status plan.yaml --format json"),
-		Flags:  append([]cli.Flag{&cli.StringFlag{Name: "format", Usage: "write `FORMAT`: text or json", Value: "text"}}, liveFlags()...),
+		Flags:  append([]cli.Flag{&cli.StringFlag{Name: "format", Usage: "write `FORMAT`: text or json", Value: "text"}}, liveFlags(regionOfPlan)...),
 		Action: runStatus,
 	}
 }
