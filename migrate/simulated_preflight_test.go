@@ -1,6 +1,7 @@
 package migrate_test
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -9,10 +10,12 @@ import (
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
 	"github.com/karpentermigrate/karpenter-migrate/migrate"
@@ -143,6 +146,30 @@ func TestEachPreflightCheckFailsForItsFaultAlone(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestPreflightAsksAboutEveryWriteOfTheShippedRoles(t *testing.T) {
+	var writes []string
+	for document := range strings.SplitSeq(string(must(os.ReadFile(shipped(t, "rbac.yaml")))), "\n---\n") {
+		var role rbacv1.Role
+		lo.Must0(yaml.Unmarshal([]byte(document), &role))
+		// A rule with names is for retire, and is asked about then.
+		for _, rule := range lo.Filter(role.Rules, func(rule rbacv1.PolicyRule, _ int) bool { return len(rule.ResourceNames) == 0 }) {
+			verbs := lo.Without(rule.Verbs, "get", "list", "watch")
+			writes = append(writes, lo.CrossJoinBy2(verbs, rule.Resources, func(verb, resource string) string { return verb + " " + resource })...)
+		}
+	}
+	newScene(t, everyStep(), "").play(t, func(s *simulated) {
+		failed := s.failedChecks(&circumstances{denied: writes})
+		if len(failed) != 1 {
+			s.t.Fatalf("got %v, want one failure", failed)
+		}
+		for _, write := range writes {
+			if !strings.Contains(failed[0].Message, write) {
+				s.t.Errorf("it did not ask whether it may %s", write)
+			}
+		}
+	})
 }
 
 // failedChecks returns what the preflight fails, having made sure that apply then writes nothing.

@@ -33,6 +33,7 @@ var writes = []access{
 	{"", "nodes", "", []string{"patch"}},
 	{"", "pods/eviction", "", []string{"create"}},
 	{"apps", "deployments", "", []string{"patch"}},
+	{"apps", "replicasets", "", []string{"patch"}},
 	{"apps", "statefulsets", "", []string{"patch"}},
 	{"apps", "daemonsets", "", []string{"patch"}},
 	{"batch", "cronjobs", "", []string{"patch"}},
