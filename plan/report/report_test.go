@@ -47,7 +47,7 @@ func TestSummaryCutsNoKindOfMove(t *testing.T) {
 	for _, move := range []workload.Move{workload.Shift, workload.Evict, workload.Surge, workload.Wait, workload.Restart, workload.Remove} {
 		p.Workloads = append(p.Workloads, slices.Repeat([]plan.Workload{{Move: move}}, 100)...)
 	}
-	wantInOrder(t, render(t, planFormats["summary"], p), "Moves", "downtime", "lost")
+	wantInOrder(t, render(t, planFormats["summary"], p), "Moves", "downtime", "replaced")
 }
 
 func TestSummaryOfAHugePlanFitsOneScreen(t *testing.T) {

@@ -21,7 +21,7 @@ var moveWords = []struct {
 	{workload.Surge, "by surge", "replacement starts first", plain},
 	{workload.Wait, "as jobs end", "left to finish", plain},
 	{workload.Restart, "with downtime", "stops, then starts", caution},
-	{workload.Remove, "lost", "evicted, not replaced", caution},
+	{workload.Remove, "not replaced", "evicted, not replaced", caution},
 }
 
 func movements(p *plan.Plan) string {

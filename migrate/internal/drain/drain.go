@@ -72,7 +72,7 @@ func Empty(ctx context.Context, r *run.Run, nodes Nodes) error {
 			}
 		}
 		batches := lo.Chunk(inOrder(view, free), r.Plan.Settings.Pace.BatchNodes)
-		r.Say("%s: draining %d of %d left", nodes.Name, len(batches[0]), len(left))
+		r.Say("%s: %s to go, draining %d now", nodes.Name, run.Count(len(left), "node"), len(batches[0]))
 		if err := d.drainBatch(ctx, nodes, batches[0], lo.NthOrEmpty(batches, 1)); err != nil {
 			return err
 		}

@@ -162,6 +162,9 @@ func unfinished(w *workload.Workload, change Change) []run.Obstacle {
 		Fix:    "mend the new pods, or roll back",
 		Weight: 1 + old + max(0, int(w.Replicas)-ready),
 	}
+	if ready >= int(w.Replicas) {
+		obstacle.What = w.Ref.String() + " is rolling out: its new pods are ready, and the old ones have yet to go"
+	}
 	run.Blame(&obstacle, w)
 	return []run.Obstacle{obstacle}
 }

@@ -3,6 +3,7 @@ package run
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
@@ -64,10 +65,13 @@ func ConsentFix(harm config.Harm, subject string) string {
 	return fmt.Sprintf("add `consent: [{allow: %s, subject: %q}]` to the config and plan again", harm, subject)
 }
 
-// Count writes a number with its noun: "1 node", "2 nodes".
+// Count writes a number with its noun: "1 node", "2 nodes", "2 EC2NodeClasses".
 func Count(n int, noun string) string {
-	if n == 1 {
+	switch {
+	case n == 1:
 		return "1 " + noun
+	case strings.HasSuffix(noun, "s"):
+		return fmt.Sprintf("%d %ses", n, noun)
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -2,7 +2,6 @@ package step
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/samber/lo"
@@ -13,6 +12,14 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
+
+// editNames says what each edit puts in a template.
+var editNames = map[workload.Edit]string{
+	workload.Tolerate:     "the toleration",
+	workload.Pin:          "the affinity to Karpenter's nodes",
+	workload.DoNotDisrupt: "do-not-disrupt",
+	workload.Roll:         "the annotation that moved it",
+}
 
 // editTest picks recorded template edits.
 type editTest = func(ref workload.Ref, edit workload.Edit, phase string) bool
@@ -43,7 +50,8 @@ func reverting(r *run.Run, at stage, summary string, test editTest) ([]Action, e
 	return []Action{{
 		stage: at, Summary: summary + " " + run.Count(len(changes), "workload"),
 		Changes: lo.Map(changes, func(change rollout.Change, _ int) plan.Change {
-			note := "undoes " + strings.Trim(fmt.Sprint(change.Remove), "[]")
+			names := lo.Map(change.Remove, func(edit workload.Edit, _ int) string { return editNames[edit] })
+			note := "removes " + strings.Join(names, " and ")
 			if change.Ref.Kind != workload.CronJob {
 				note += "; its pods restart"
 			}
