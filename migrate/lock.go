@@ -11,7 +11,8 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
 )
 
-// tidyWithin bounds the cleaning up after a run that stopped.
+// tidyWithin is how long the cleaning up after a run that stopped may go without progress.
+// It has no bound on the whole: a rollback can hold a placeholder for every pod of a full group.
 const tidyWithin = 30 * time.Second
 
 // acquire takes the lock, unless this run has it, and makes sure that what was confirmed still applies.
@@ -33,7 +34,7 @@ func (m *Migration) acquire(ctx context.Context) error {
 	}
 	m.lock, m.run.Journal = lock, current
 	m.run.Cluster.Fence, m.run.Groups.Fence = lock.Fence, lock.Fence
-	return capacity.Clear(ctx, m.run.Cluster)
+	return capacity.Clear(ctx, m.run.Cluster, func() {})
 }
 
 // release frees the lock. After a failure it first removes the placeholders and notes the cause.
@@ -42,13 +43,15 @@ func (m *Migration) release(ctx context.Context, failure error) {
 		return
 	}
 	if failure != nil {
-		tidy, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyWithin)
+		tidy, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		defer cancel()
+		stalled := time.AfterFunc(tidyWithin, cancel)
+		defer stalled.Stop()
 		if ctx.Err() != nil {
 			failure = errors.New("interrupted")
 		}
 		// Whatever fails here, the next run does.
-		if capacity.Clear(tidy, m.run.Cluster) == nil {
+		if capacity.Clear(tidy, m.run.Cluster, func() { stalled.Reset(tidyWithin) }) == nil {
 			_ = m.run.Journal.Update(tidy, func(h *journal.Header) { h.Stopped = failure.Error() })
 		}
 	}

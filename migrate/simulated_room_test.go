@@ -1,6 +1,7 @@
 package migrate_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/fake"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
 	"github.com/karpentermigrate/karpenter-migrate/migrate"
@@ -114,5 +117,47 @@ func TestRoomIsNotAwaitedForAPodThatHasGone(t *testing.T) {
 		defer time.AfterFunc(2*time.Minute, func() { s.scale("small", "0") }).Stop()
 		s.run(backTo(""))
 		s.settled()
+	})
+}
+
+// slowKube takes ten seconds to delete a pod.
+type (
+	slowKube struct{ *fake.Clientset }
+	slowCore struct{ typedcorev1.CoreV1Interface }
+	slowPods struct{ typedcorev1.PodInterface }
+)
+
+func (k slowKube) CoreV1() typedcorev1.CoreV1Interface { return slowCore{k.Clientset.CoreV1()} }
+
+func (c slowCore) Pods(namespace string) typedcorev1.PodInterface {
+	return slowPods{c.CoreV1Interface.Pods(namespace)}
+}
+
+func (p slowPods) Delete(ctx context.Context, name string, options metav1.DeleteOptions) error {
+	time.Sleep(10 * time.Second)
+	return p.PodInterface.Delete(ctx, name, options)
+}
+
+// A large cluster has thousands of bookings. Here a few take as long to delete.
+func TestAStoppedRollbackFreesAllTheRoomItBooked(t *testing.T) {
+	newScene(t, nearlyFull(), "").play(t, func(s *simulated) {
+		s.run(through(plan.Finalize))
+		const booked = 8
+		ctx, interrupt := context.WithCancel(s.t.Context())
+		operator, placeholders := s.Connect(), 0
+		operator.After = func(write string) {
+			if strings.HasPrefix(write, "create pods/karpenter-migrate/") {
+				if placeholders++; placeholders == booked {
+					interrupt()
+				}
+			}
+		}
+		operator.Kube = slowKube{operator.Kube.(*fake.Clientset)}
+		if s.runAs(operator, migrate.Options{}, func(_ *simulated, m *migrate.Migration) error { return m.Rollback(ctx, "") }) == nil {
+			s.t.Fatal("the rollback was not interrupted")
+		}
+		if left := must(operator.Kube.CoreV1().Pods(plan.Namespace).List(s.t.Context(), metav1.ListOptions{})).Items; len(left) > 0 {
+			s.t.Errorf("%d placeholders still fill a group that cannot grow", len(left))
+		}
 	})
 }

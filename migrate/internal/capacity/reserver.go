@@ -187,8 +187,8 @@ func (c *Reserver) drop(ctx context.Context, key string) error {
 	return nil
 }
 
-// Clear removes the placeholders that a run left when it stopped.
-func Clear(ctx context.Context, c *cluster.Cluster) error {
+// Clear removes the placeholders that a run left when it stopped, and calls removed after each.
+func Clear(ctx context.Context, c *cluster.Cluster, removed func()) error {
 	left, err := cluster.Fetch(ctx, func(ctx context.Context) (*corev1.PodList, error) {
 		return c.Kube.CoreV1().Pods(plan.Namespace).List(ctx, metav1.ListOptions{LabelSelector: cluster.PlaceholderLabel})
 	})
@@ -199,6 +199,7 @@ func Clear(ctx context.Context, c *cluster.Cluster) error {
 		if err := deletePlaceholder(ctx, c, pod.Name); err != nil {
 			return err
 		}
+		removed()
 	}
 	return nil
 }
