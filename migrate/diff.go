@@ -54,8 +54,26 @@ func DiffSaved(ctx context.Context, p *plan.Plan, saved *snapshot.Snapshot, phas
 	if err != nil {
 		return nil, err
 	}
-	reached := max(0, slices.IndexFunc(p.Phases, world.HasPoolsOf))
-	return diffPhases(ctx, world, p.Phases[reached:], phase)
+	phases := slices.Clone(p.Phases)
+	if reached := slices.IndexFunc(phases, world.HasPoolsOf); reached >= 0 {
+		world.Begin(phases[reached].Name)
+		for i := range phases[:reached] {
+			phases[i].Steps = stillStanding(phases[i])
+		}
+	}
+	return diffPhases(ctx, world, phases, phase)
+}
+
+// stillStanding returns what a plan that takes over would make again of a finished phase, whose NodePools a later one has replaced.
+func stillStanding(phase plan.Phase) []plan.Step {
+	var steps []plan.Step
+	for _, s := range phase.Steps {
+		if kind, err := step.Of(s); err == nil && kind.Standing {
+			s.Objects = slices.DeleteFunc(slices.Clone(s.Objects), func(object plan.Object) bool { return object.NodePool != nil })
+			steps = append(steps, s)
+		}
+	}
+	return steps
 }
 
 // diffPhases tries the phases in turn, and returns the changes of the named one, or with no name of all.

@@ -43,6 +43,30 @@ func TestASnapshotOfAMigrationUnderWayGivesTheLiveDiff(t *testing.T) {
 	}
 }
 
+// A plan made again can change what a finished phase made, and yet leave the NodePools as they are.
+func TestASnapshotsDiffHasAllThatANewPlanChanges(t *testing.T) {
+	subjects := func(changes []plan.Change) []string {
+		return lo.Map(changes, func(c plan.Change, _ int) string { return c.Verb + " " + c.Subject })
+	}
+	for _, phase := range []string{plan.Coexist, plan.Cutover, plan.Finalize} {
+		newScene(t, everyStep(), "").play(t, func(s *simulated) {
+			s.run(through(phase))
+			s.settings = "protection: pdb-only\ngroups: {managed: {maxPods: 17}}\n"
+			s.planAgain()
+			s.run(func(_ *simulated, m *migrate.Migration) error {
+				live, saved := subjects(must(m.Diff(s.t.Context(), ""))), subjects(must(migrate.DiffSaved(s.t.Context(), s.plan, s.saved(), "")))
+				if !slices.Contains(live, "update EC2NodeClass/managed") {
+					s.t.Errorf("after %s the new plan should change the class, and changes %q", phase, live)
+				}
+				if missing := lo.Without(live, saved...); len(missing) > 0 {
+					s.t.Errorf("after %s the snapshot's diff lacks %q", phase, missing)
+				}
+				return nil
+			})
+		})
+	}
+}
+
 func TestAMisspeltPhaseIsNeverTakenForNoChanges(t *testing.T) {
 	newScene(t, everyStep(), "").play(t, func(s *simulated) {
 		s.run(func(_ *simulated, m *migrate.Migration) error {

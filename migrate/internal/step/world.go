@@ -112,6 +112,9 @@ func (w *World) HasPoolsOf(phase plan.Phase) bool {
 	return found
 }
 
+// Begin notes in a saved world, whose journal is empty, that the phase has begun.
+func (w *World) Begin(phase string) { w.journal.Phases = map[string]journal.Phase{phase: {}} }
+
 func (w *World) group(name string) plan.Group {
 	if i := slices.IndexFunc(w.plan.Groups, func(g plan.Group) bool { return g.Name == name }); i >= 0 {
 		return w.plan.Groups[i]
