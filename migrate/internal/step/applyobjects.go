@@ -228,9 +228,13 @@ func vacatePools(r *run.Run, to Target, pools []string) []Action {
 		cordon.Summary = "Uncordon Karpenter's nodes"
 		return append(actions, cordon)
 	}
+	summary, note := "Close the pools", "its pods restart on the groups, with room made first"
+	if !to.Undoes(plan.Coexist) {
+		summary, note = "Put the pools back as they were after "+string(to), "only nodes launched since cutover, with room made first"
+	}
 	return append(actions, cordon, Action{
-		stage: emptyPools, Summary: "Close the pools, and drain those nodes onto the groups",
-		Changes: noted("drain", "its pods restart on the groups, with room made first", prefixed("NodePool/", pools)...),
+		stage: emptyPools, Summary: summary + ", and drain those nodes onto the groups",
+		Changes: noted("drain", note, prefixed("NodePool/", pools)...),
 		Do: func(ctx context.Context) error {
 			var err error
 			if to.Undoes(plan.Coexist) {
