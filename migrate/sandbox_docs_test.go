@@ -40,6 +40,7 @@ func TestTheRunbookWorksAsWritten(t *testing.T) {
 	r.watched(r.asPlanned(), func() {
 		r.onTerminal(r.shell(r.commandsOf("runbook.md")), typed, 0).says("Nothing stops protect", "Phase retire is done", "The migration is complete")
 	})
+	r.expect(0, "preflight", planFile).says("there is no phase left to check")
 	r.assertMigrated()
 }
 

@@ -30,8 +30,11 @@ func runPreflight(c *cli.Context) error {
 	}
 	var phase string
 	var checks []migrate.Check
+	var complete bool
 	err = withMigration(c, p, migrate.Options{}, func(m *migrate.Migration) (err error) {
-		phase, checks, err = m.Preflight(c.Context)
+		if complete = len(m.NextCommand()) == 0; !complete {
+			phase, checks, err = m.Preflight(c.Context)
+		}
 		return err
 	})
 	if refusal, ok := errors.AsType[*migrate.Refusal](err); ok {
@@ -39,6 +42,10 @@ func runPreflight(c *cli.Context) error {
 		return lookAtThis("")
 	}
 	if err != nil {
+		return err
+	}
+	if complete {
+		_, err = fmt.Fprintln(c.App.Writer, "The migration is complete: there is no phase left to check.")
 		return err
 	}
 	printChecks(c.App.Writer, checks)
