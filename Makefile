@@ -14,8 +14,9 @@ build: ## Build bin/karpenter-migrate.
 
 tools: ## Install what the tests and the linter need.
 	@$(SANDBOX) --install-only >/dev/null
-	@command -v chromium >/dev/null || { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -y -qq chromium; } || \
-		{ echo "The test of the HTML report needs chromium on PATH: install it." >&2; exit 1; }
+	@missing=$$(for program in chromium zsh fish; do command -v $$program >/dev/null || printf '%s ' $$program; done); \
+		[ -z "$$missing" ] || { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -y -qq $$missing; } || \
+		{ echo "The tests of the HTML report and of completion need these on PATH: $$missing" >&2; exit 1; }
 
 # A sandbox mostly waits, so several run at once; each takes 1 GiB. -count=1 because the test cache cannot see the built binary.
 test: tools ## Run every test, those in the sandbox included.

@@ -55,7 +55,7 @@ func runWorkflow(t *testing.T, dir string) (failed string) {
 }
 
 func TestThePullRequestWorkflow(t *testing.T) {
-	if _, err := exec.LookPath("bash"); err != nil {
+	if testing.Short() {
 		t.Skip("needs bash")
 	}
 	for name, c := range map[string]struct {
