@@ -117,7 +117,8 @@ func TestARevertingControllerIsNeverFought(t *testing.T) {
 		return len(slices.DeleteFunc(r.Writes(), func(call sandbox.Call) bool { return call.Resource != "deployments" || call.Name != name }))
 	}
 	ca := r.plan.Autoscaler.Deployment
-	r.watched(watcher.Options{}, func() {
+	// The repository may put the replica back before the stopped pod is gone, which would look like downtime.
+	r.watched(watcher.Options{Consented: []string{ca.String()}}, func() {
 		r.apply(3, "--through", "shift-1").says("a change was reverted", "Deployment/default/api", "Argo CD (platform)", "--gitops")
 		if commits := r.commitWhatIsAsked(repo, applying("shift-1")...); commits != 1 || r.onKarpenter("api") != 2 {
 			t.Errorf("one commit should have shifted the workload, and there were %d", commits)
