@@ -142,8 +142,10 @@ func (f *fakeAWS) query(action string, form url.Values) string {
 	switch action {
 	case "DescribeAutoScalingGroups":
 		asg := func(name, tag, launch string) string {
+			key, value, _ := strings.Cut(tag, "=")
 			return fmt.Sprintf(`<member><AutoScalingGroupName>%[1]s</AutoScalingGroupName><AvailabilityZones><member>a</member><member>b</member></AvailabilityZones>
-				<Instances><member><InstanceId>i-%[1]s</InstanceId></member></Instances><Tags><member><Key>%s</Key></member></Tags>%s</member>`, name, tag, launch)
+				<Instances><member><InstanceId>i-%[1]s</InstanceId></member></Instances>
+				<Tags><member><Key>%s</Key><Value>%s</Value></member></Tags>%s</member>`, name, key, value, launch)
 		}
 		template := func(id, version string) string {
 			return "<LaunchTemplate><LaunchTemplateId>" + id + "</LaunchTemplateId><Version>" + version + "</Version></LaunchTemplate>"
@@ -153,10 +155,11 @@ func (f *fakeAWS) query(action string, form url.Values) string {
 			asg("by-node", "team", template("lt-by-node", "$Default")),
 			asg("by-flag", "team", "<LaunchConfigurationName>old</LaunchConfigurationName>"),
 			asg("blog", "kubernetes.io/cluster/blog", template("lt-blog", "1")),
+			asg("eks-blog", "eks:cluster-name=blog", template("lt-eks-blog", "1")),
 			asg("bastion", "team", template("lt-bastion", "1")),
 		}
 		for _, name := range f.groupNames() {
-			all = append(all, asg("eks-"+name, "team", template("lt-eks-"+name, "1")))
+			all = append(all, asg("eks-"+name, "eks:cluster-name=shop", template("lt-eks-"+name, "1")))
 		}
 		page, next := f.page(all, form.Get("NextToken"))
 		return "<AutoScalingGroups>" + strings.Join(page, "") + "</AutoScalingGroups><NextToken>" + next + "</NextToken>"

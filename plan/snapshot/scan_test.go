@@ -35,7 +35,11 @@ func names[T any](values []T, name func(T) string) string {
 func TestScanReadsEveryPageAndTheVersionsInUse(t *testing.T) {
 	kube := shopKube()
 	kube.pods = 1200
-	s := must(scan(t, &fakeAWS{groups: 3, pageSize: 2}, kube))
+	cloud := &fakeAWS{groups: 3, pageSize: 2}
+	s := must(scan(t, cloud, kube))
+	if cloud.count("ec2:DescribeLaunchTemplateVersions") != 8 || cloud.count("autoscaling:DescribeLifecycleHooks") != 6 {
+		t.Errorf("each template and each group's hooks should be read once: %v", cloud.calls)
+	}
 	in := s.AWS
 	var got []string
 	for _, v := range in.Nodegroups {

@@ -55,20 +55,20 @@ type reader struct {
 	Request
 	abort context.CancelCauseFunc
 	slots map[string]chan struct{}
+	// asked holds the launch template versions and the hooks that have been requested.
+	asked sync.Map
 
 	// mu guards what follows while calls are under way.
 	mu sync.Mutex
 	Result
 	calls int
-	// asked holds the launch template versions already requested.
-	asked map[templateVersion]bool
 }
 
 // Read changes nothing. It makes its calls in rounds, each of which needs the answers of the one before.
 func Read(ctx context.Context, config aws.Config, request Request) (*Result, error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	r := &reader{clients: newClients(config), Request: request, abort: abort, slots: map[string]chan struct{}{}, asked: map[templateVersion]bool{}}
+	r := &reader{clients: newClients(config), Request: request, abort: abort, slots: map[string]chan struct{}{}}
 	r.OnDemand, r.Spot = map[string]float64{}, map[string]float64{}
 	for service, calls := range callsInFlight {
 		r.slots[service] = make(chan struct{}, calls)
@@ -167,6 +167,11 @@ func (r *reader) do(ctx context.Context, c call, read func() error) {
 	default:
 		r.Failures = append(r.Failures, c.failure(err))
 	}
+}
+
+func (r *reader) isFirstAsk(what any) bool {
+	_, repeated := r.asked.LoadOrStore(what, true)
+	return !repeated
 }
 
 // keep adds values to one of the inventory's lists.

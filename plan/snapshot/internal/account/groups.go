@@ -83,6 +83,15 @@ func (r *reader) autoScalingGroups(ctx context.Context) {
 			keep(r, &r.Inventory.AutoScalingGroups, page.AutoScalingGroups...)
 		})
 	})
+	// The groups that EKS made for this cluster are surely its own, so their details need not wait.
+	managed := slices.DeleteFunc(slices.Clone(r.Inventory.AutoScalingGroups), func(group asgtypes.AutoScalingGroup) bool {
+		return !slices.ContainsFunc(group.Tags, func(tag asgtypes.TagDescription) bool {
+			return aws.ToString(tag.Key) == "eks:cluster-name" && aws.ToString(tag.Value) == r.Cluster
+		})
+	})
+	together(ctx,
+		func(ctx context.Context) { r.templatesOf(ctx, managed) },
+		func(ctx context.Context) { r.hooksOf(ctx, managed) })
 }
 
 // ownGroups picks by the rule that planning applies to saved files.
@@ -117,8 +126,17 @@ func (r *reader) groupNames() []string {
 	return names
 }
 
-func (r *reader) lifecycleHooks(ctx context.Context) {
-	each(r.groupNames(), func(name string) {
+// groupHooks stands for the hooks of the group that it names.
+type groupHooks string
+
+func (r *reader) lifecycleHooks(ctx context.Context) { r.hooksOf(ctx, r.Inventory.AutoScalingGroups) }
+
+func (r *reader) hooksOf(ctx context.Context, groups []asgtypes.AutoScalingGroup) {
+	each(groups, func(group asgtypes.AutoScalingGroup) {
+		name := aws.ToString(group.AutoScalingGroupName)
+		if r.GroupsOnly || !r.isFirstAsk(groupHooks(name)) {
+			return
+		}
 		r.do(ctx, describeHooks, func() error {
 			out, err := r.AutoScaling.DescribeLifecycleHooks(ctx, &autoscaling.DescribeLifecycleHooksInput{AutoScalingGroupName: &name})
 			if err == nil {

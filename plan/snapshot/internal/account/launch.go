@@ -24,11 +24,7 @@ func (r *reader) template(ctx context.Context, id, name, version *string) {
 		name = nil
 	}
 	wanted := templateVersion{aws.ToString(id), aws.ToString(name), cmp.Or(aws.ToString(version), "$Default")}
-	r.mu.Lock()
-	repeated := r.asked[wanted]
-	r.asked[wanted] = true
-	r.mu.Unlock()
-	if repeated || wanted.id+wanted.name == "" {
+	if wanted.id+wanted.name == "" || !r.isFirstAsk(wanted) {
 		return
 	}
 	r.do(ctx, describeTemplates, func() error {
@@ -40,10 +36,14 @@ func (r *reader) template(ctx context.Context, id, name, version *string) {
 	})
 }
 
-// groupTemplates reads the Auto Scaling groups' templates. For a managed group that is EKS's copy.
 func (r *reader) groupTemplates(ctx context.Context) {
+	r.templatesOf(ctx, r.Inventory.AutoScalingGroups)
+}
+
+// templatesOf reads Auto Scaling groups' templates. For a managed group that is EKS's copy.
+func (r *reader) templatesOf(ctx context.Context, groups []asgtypes.AutoScalingGroup) {
 	var specs []*asgtypes.LaunchTemplateSpecification
-	for _, group := range r.Inventory.AutoScalingGroups {
+	for _, group := range groups {
 		specs = append(specs, group.LaunchTemplate)
 		if policy := group.MixedInstancesPolicy; policy != nil && policy.LaunchTemplate != nil {
 			specs = append(specs, policy.LaunchTemplate.LaunchTemplateSpecification)
