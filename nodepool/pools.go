@@ -35,6 +35,7 @@ func (env *environment) assemble(all []*conversion) []Pool {
 		drafts = append(drafts, draft{name, members, members[0].splitByCapacityType(newPool(name, members), names)})
 	}
 	// Validating is nearly all the work of a conversion.
+	env.validator.compileBoth()
 	errs := parallel.Map(drafts, func(d draft, _ int) error { return env.validate(d.pools) })
 	var pools []Pool
 	for i, d := range drafts {

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	awsapis "github.com/aws/karpenter-provider-aws/pkg/apis"
+	"github.com/samber/lo/parallel"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -44,6 +45,18 @@ func lazySchemas(crds []*apiextensionsv1.CustomResourceDefinition) map[string]fu
 	return schemas
 }
 
+func (v *Validator) compiler(kind string) func() (*schema.Schema, error) {
+	if own := v.schemas[kind]; own != nil {
+		return own
+	}
+	return builtInSchemas[kind]
+}
+
+// compileBoth compiles the two kinds' rules side by side. Validate reports any failure.
+func (v *Validator) compileBoth() {
+	parallel.ForEach([]string{"NodePool", "EC2NodeClass"}, func(kind string, _ int) { _, _ = v.compiler(kind)() })
+}
+
 // Validate checks anything that marshals to a NodePool or an EC2NodeClass.
 // A field that the CRD lacks is an error, since the server would drop it.
 func (v *Validator) Validate(object any) error {
@@ -52,10 +65,7 @@ func (v *Validator) Validate(object any) error {
 		return err
 	}
 	kind, _ := manifest["kind"].(string)
-	compile := v.schemas[kind]
-	if compile == nil {
-		compile = builtInSchemas[kind]
-	}
+	compile := v.compiler(kind)
 	if compile == nil {
 		return fmt.Errorf("no Karpenter CRD for kind %s", cmp.Or(kind, "(none)"))
 	}

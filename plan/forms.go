@@ -1,9 +1,9 @@
 package plan
 
 import (
+	"encoding/json"
 	"slices"
 
-	"github.com/samber/lo/parallel"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -78,13 +78,30 @@ func (b *builder) heldForm(pool nodepool.Pool) *karpv1.NodePool {
 	return held
 }
 
-// checkObjects validates the pools' held form. Convert has validated the classes and the lasting
-// form, and the open one is the held one less a taint, or with another limit.
+// checkObjects validates what the held form changes in each pool. Convert has validated the classes
+// and the lasting form, and the open one is the held one less a taint, or with another limit.
 func (b *builder) checkObjects() {
-	held := b.poolObjects(b.heldForm)
-	for i, err := range parallel.Map(held, func(pool Object, _ int) error { return b.validator.Validate(pool) }) {
+	// Validating is slow, and many pools change alike.
+	verdicts := map[string]error{}
+	for _, held := range b.poolObjects(b.heldForm) {
+		changes := withoutSelection(held.NodePool)
+		key, _ := json.Marshal(changes.Spec) // The validator reports a pool that cannot be encoded.
+		err, known := verdicts[string(key)]
+		if !known {
+			err = b.validator.Validate(changes)
+			verdicts[string(key)] = err
+		}
 		if err != nil {
-			b.report(finding.New("pool-form-invalid", held[i].String(), "The API server would reject it in %s: %v", Coexist, err))
+			b.report(finding.New("pool-form-invalid", held.String(), "The API server would reject it in %s: %v", Coexist, err))
 		}
 	}
+}
+
+// withoutSelection leaves out what says which nodes a pool launches, since no form changes that.
+func withoutSelection(pool *karpv1.NodePool) *karpv1.NodePool {
+	bare := pool.DeepCopy()
+	template := &bare.Spec.Template
+	template.ObjectMeta, template.Spec.NodeClassRef.Name = karpv1.ObjectMeta{}, "any"
+	template.Spec.Requirements = []karpv1.NodeSelectorRequirementWithMinValues{}
+	return bare
 }

@@ -2,7 +2,6 @@
 package schema
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -10,7 +9,6 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
-	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
@@ -18,14 +16,13 @@ import (
 	metavalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	celconfig "k8s.io/apiserver/pkg/apis/cel"
 )
 
 // Schema is one compiled version of a cluster-scoped CRD.
 type Schema struct {
 	structure *structural.Structural
 	openAPI   validation.SchemaValidator
-	rules     *cel.Validator
+	rules     *rules
 }
 
 // Compile prepares a schema for any number of objects.
@@ -42,7 +39,7 @@ func Compile(props *apiextensionsv1.JSONSchemaProps) (*Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Schema{structure, openAPI, cel.NewValidator(structure, true, celconfig.PerCallLimit)}, nil
+	return &Schema{structure, openAPI, newRules(structure)}, nil
 }
 
 // Validate returns what the server would say to creating the object with
@@ -60,7 +57,7 @@ func (s *Schema) Validate(object map[string]any) error {
 	errs = append(errs, listtype.ValidateListSetsAndMaps(nil, s.structure, object)...)
 	// The rules assume an object of the right shape.
 	if len(errs) == 0 {
-		errs, _ = s.rules.Validate(context.Background(), nil, s.structure, object, nil, celconfig.RuntimeCELCostBudget)
+		errs = s.rules.check(object)
 	}
 	for _, err := range errs {
 		if _, isText := err.BadValue.(string); !isText {
