@@ -150,7 +150,7 @@ func (p *Plan) Marshal() ([]byte, error) {
 		digest, err = digestOf(encoded)
 		return err
 	})
-	text, err := document.YAML(json.RawMessage(encoded))
+	text, err := document.FromJSON(encoded)
 	if err := errors.Join(err, digesting.Wait()); err != nil {
 		return nil, err
 	}
