@@ -111,10 +111,15 @@ func asJSON(text []byte) ([]byte, error) {
 	return json.Marshal(parsed)
 }
 
+// encode sets the plan's format, and returns its JSON.
+func (p *Plan) encode() ([]byte, error) {
+	p.APIVersion, p.Kind = apiVersion, planKind
+	return json.Marshal(p)
+}
+
 // seal sets the plan's format and digest.
 func (p *Plan) seal() error {
-	p.APIVersion, p.Kind = apiVersion, planKind
-	encoded, err := json.Marshal(p)
+	encoded, err := p.encode()
 	if err != nil {
 		return err
 	}
@@ -138,8 +143,7 @@ func digestOfFields(fields map[string]any) string {
 
 // Marshal returns the text of the plan's file, after bringing its Digest up to date.
 func (p *Plan) Marshal() ([]byte, error) {
-	p.APIVersion, p.Kind = apiVersion, planKind
-	encoded, err := json.Marshal(p)
+	encoded, err := p.encode()
 	if err != nil {
 		return nil, err
 	}
