@@ -89,6 +89,10 @@ func (r *reader) autoScalingGroups(ctx context.Context) {
 			return aws.ToString(tag.Key) == "eks:cluster-name" && aws.ToString(tag.Value) == r.Cluster
 		})
 	})
+	if r.GroupsOnly {
+		r.templatesOf(ctx, managed)
+		return
+	}
 	together(ctx,
 		func(ctx context.Context) { r.templatesOf(ctx, managed) },
 		func(ctx context.Context) { r.hooksOf(ctx, managed) })
@@ -134,7 +138,7 @@ func (r *reader) lifecycleHooks(ctx context.Context) { r.hooksOf(ctx, r.Inventor
 func (r *reader) hooksOf(ctx context.Context, groups []asgtypes.AutoScalingGroup) {
 	each(groups, func(group asgtypes.AutoScalingGroup) {
 		name := aws.ToString(group.AutoScalingGroupName)
-		if r.GroupsOnly || !r.isFirstAsk(groupHooks(name)) {
+		if !r.isFirstAsk(groupHooks(name)) {
 			return
 		}
 		r.do(ctx, describeHooks, func() error {
