@@ -25,8 +25,10 @@ test: tools ## Run every test, those in the sandbox included.
 chaos: tools ## Kill the binary at many more points of a migration and its rollback.
 	$(OFFLINE) go test -count=1 -parallel 3 -timeout 4h -v -run TestSIGKILL ./migrate -kill-seeds=$(or $(SEEDS),12)
 
+# The linter's cache holds absolute paths, so one that another checkout filled gives false reports.
 lint: ## Run golangci-lint on all code, tests too.
-	tools=$$($(SANDBOX) --install-only) && PATH="$$tools:$$PATH" golangci-lint run ./...
+	tools=$$($(SANDBOX) --install-only) && PATH="$$tools:$$PATH" \
+		GOLANGCI_LINT_CACHE='$(CURDIR)/bin/.lint-cache' golangci-lint run ./...
 
 # RUN goes by the environment and unexpanded, so its quotes and dollars reach the shell as typed.
 sandbox: export SANDBOX_RUN := $(value RUN)
