@@ -81,6 +81,8 @@ const (
 	Home           Role = "karpenter-home"
 	KeptFixed      Role = "kept-fixed"
 	KeptAutoscaled Role = "kept-autoscaled"
+	// Later groups are left as they are, with Cluster Autoscaler, for a later round.
+	Later Role = "later-round"
 )
 
 // Verdict sums up a group's findings and those of its workloads.
@@ -101,6 +103,10 @@ type Group struct {
 	Verdict Verdict `json:"verdict"`
 	// Pools are the NodePools that take over its pods.
 	Pools []string `json:"pools,omitempty"`
+	// ExistingPool is set when its pool is the user's own, which is never changed or deleted.
+	ExistingPool bool `json:"existingPool,omitempty"`
+	// Moved is set when a round has taken it through finalize already.
+	Moved bool `json:"moved,omitempty"`
 	// Floor is the size that it is drained to.
 	Floor int32 `json:"floor,omitempty"`
 	Nodes int   `json:"nodes"`
