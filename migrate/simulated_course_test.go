@@ -14,8 +14,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
+	"github.com/karpentermigrate/karpenter-migrate/fixtures/simulation"
 	"github.com/karpentermigrate/karpenter-migrate/migrate"
-	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/simulation"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )

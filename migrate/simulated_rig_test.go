@@ -18,9 +18,9 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
+	"github.com/karpentermigrate/karpenter-migrate/fixtures/simulation"
 	"github.com/karpentermigrate/karpenter-migrate/fixtures/watcher"
 	"github.com/karpentermigrate/karpenter-migrate/migrate"
-	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/simulation"
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/config"

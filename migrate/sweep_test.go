@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
+	"github.com/karpentermigrate/karpenter-migrate/fixtures/simulation"
 	"github.com/karpentermigrate/karpenter-migrate/migrate"
-	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/simulation"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 )
 

@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
+	"github.com/karpentermigrate/karpenter-migrate/fixtures/simulation"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
-	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/simulation"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 )
 
