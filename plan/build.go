@@ -90,7 +90,7 @@ func Build(s *snapshot.Snapshot, c config.Config) (*Plan, error) {
 	b.review()
 	b.applyWaivers()
 	b.giveVerdicts()
-	return b.plan, b.plan.seal()
+	return b.plan, b.plan.Seal()
 }
 
 // review holds the checks that only read the finished groups, workloads and phases.

@@ -42,8 +42,3 @@ func (b *builder) quotedTexts(g *group) []string {
 	}
 	return texts
 }
-
-// HoldsSecrets reports whether the plan file has likely secrets that no waiver accepts.
-func (p *Plan) HoldsSecrets() bool {
-	return slices.ContainsFunc(p.Findings, func(f finding.Finding) bool { return f.Code == secretCode && f.Waived == "" })
-}

@@ -1,4 +1,4 @@
-package plan
+package planfile
 
 // Change is one difference between the cluster and what a phase would leave.
 type Change struct {

@@ -1,7 +1,9 @@
-// Package plan defines the plan file, and builds one from a snapshot.
-package plan
+// Package planfile defines the plan: its types, and the file that holds it.
+package planfile
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
@@ -27,6 +29,11 @@ type Plan struct {
 	Findings   []finding.Finding  `json:"findings"`
 	Forecast   *forecast.Forecast `json:"forecast,omitempty"`
 	Phases     []Phase            `json:"phases"`
+}
+
+// HoldsSecrets reports whether the plan file has likely secrets that no waiver accepts.
+func (p *Plan) HoldsSecrets() bool {
+	return slices.ContainsFunc(p.Findings, func(f finding.Finding) bool { return f.Code == "user-data-secret" && f.Waived == "" })
 }
 
 // Cluster identifies the cluster that the plan is for.

@@ -1,4 +1,4 @@
-package plan
+package planfile
 
 import (
 	"bytes"
@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/document"
 )
@@ -68,7 +67,7 @@ func Parse(text []byte) (*Plan, error) {
 		return nil, fmt.Errorf("%w (%q; this release reads %s); upgrade karpenter-migrate", ErrNewerFormat, version, apiVersion)
 	}
 	claimed, _ := fields["digest"].(string)
-	if claimed != digestOfFields(fields) {
+	if claimed != digestOf(fields) {
 		return nil, damaged(errors.New("its content does not match its digest"))
 	}
 
@@ -111,58 +110,37 @@ func asJSON(text []byte) ([]byte, error) {
 	return json.Marshal(parsed)
 }
 
-// encode sets the plan's format, and returns its JSON.
-func (p *Plan) encode() ([]byte, error) {
+// Seal sets the plan's format, and brings its Digest up to date.
+func (p *Plan) Seal() error {
 	p.APIVersion, p.Kind = apiVersion, planKind
-	return json.Marshal(p)
-}
-
-// seal sets the plan's format and digest.
-func (p *Plan) seal() error {
-	encoded, err := p.encode()
+	encoded, err := json.Marshal(p)
 	if err != nil {
 		return err
 	}
-	p.Digest, err = digestOf(encoded)
-	return err
-}
-
-func digestOf(encoded []byte) (string, error) {
 	var fields map[string]any
 	if err := json.Unmarshal(encoded, &fields); err != nil {
-		return "", err
+		return err
 	}
-	return digestOfFields(fields), nil
+	p.Digest = digestOf(fields)
+	return nil
 }
 
-// digestOfFields removes the digest that a plan claims, and hashes the rest.
-func digestOfFields(fields map[string]any) string {
+// digestOf removes the digest that a plan claims, and hashes the rest.
+func digestOf(fields map[string]any) string {
 	delete(fields, "digest")
 	return document.Digest(fields)
 }
 
-// Marshal returns the text of the plan's file, after bringing its Digest up to date.
+// Marshal seals the plan, and returns the text of its file.
 func (p *Plan) Marshal() ([]byte, error) {
-	encoded, err := p.encode()
+	if err := p.Seal(); err != nil {
+		return nil, err
+	}
+	text, err := document.YAML(p)
 	if err != nil {
 		return nil, err
 	}
-	// The digest is nearly always right already, so the text does not wait for it.
-	var digest string
-	var digesting errgroup.Group
-	digesting.Go(func() (err error) {
-		digest, err = digestOf(encoded)
-		return err
-	})
-	text, err := document.FromJSON(encoded)
-	if err := errors.Join(err, digesting.Wait()); err != nil {
-		return nil, err
-	}
-	if p.Digest != digest {
-		p.Digest = digest
-		text, err = document.YAML(p)
-	}
-	return append([]byte(fileHeader), text...), err
+	return append([]byte(fileHeader), text...), nil
 }
 
 // Write replaces the file at path with the plan, atomically. Only its owner

@@ -1,0 +1,25 @@
+package planfile
+
+// Install is what installing Karpenter needs to know about the cluster.
+type Install struct {
+	// Hosts are the groups that stay and can run the controller.
+	Hosts        []Host `json:"hosts,omitempty"`
+	ReservedENIs int    `json:"reservedENIs,omitempty"`
+	// NodeRoles are the ARNs of the roles that the new nodes run with.
+	NodeRoles []string `json:"nodeRoles,omitempty"`
+	// UnreadProfiles are instance profiles whose role the input did not show.
+	UnreadProfiles   []string `json:"unreadProfiles,omitempty"`
+	DefaultEBSKey    string   `json:"defaultEBSKey,omitempty"`
+	OIDCIssuer       string   `json:"oidcIssuer,omitempty"`
+	PodIdentityAgent bool     `json:"podIdentityAgent,omitempty"`
+}
+
+// Host is a group that Karpenter's controller can run on.
+type Host struct {
+	Group string `json:"group"`
+	// Nodes is how many it has once the migration is over.
+	Nodes int `json:"nodes"`
+	// Label and Value tell its nodes from other groups'. They are empty if no label does.
+	Label string `json:"label,omitempty"`
+	Value string `json:"value,omitempty"`
+}
