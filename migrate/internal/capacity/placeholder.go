@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/resource"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
-	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
@@ -96,13 +95,13 @@ func (c *Reserver) poolsFor(ctx context.Context, view *cluster.View, pod *corev1
 	}
 	var names []string
 	for _, pool := range c.pools {
-		if slices.Contains(alike, pool.Name) && !IsProbePool(pool) && takes(pool, pod) {
+		if slices.Contains(alike, pool.Name) && !IsProbePool(pool) && workload.PoolAdmits(pool, &pod.Spec) {
 			names = append(names, pool.Name)
 		}
 	}
 	// A group of on-demand and spot instances has a pool for each; keep the node's kind.
 	same := slices.IndexFunc(c.pools, func(pool *karpv1.NodePool) bool {
-		return slices.Contains(names, pool.Name) && requirementsOfPool(pool).Get(karpv1.CapacityTypeLabelKey).Has(capacityTypeOf(node))
+		return slices.Contains(names, pool.Name) && workload.PoolLabels(pool).Get(karpv1.CapacityTypeLabelKey).Has(capacityTypeOf(node))
 	})
 	if len(names) > 1 && same >= 0 {
 		return []string{c.pools[same].Name}, nil
@@ -118,17 +117,6 @@ func capacityTypeOf(node *corev1.Node) string {
 		return karpv1.CapacityTypeOnDemand
 	}
 	return node.Labels[karpv1.CapacityTypeLabelKey]
-}
-
-func takes(pool *karpv1.NodePool, pod *corev1.Pod) bool {
-	return workload.Tolerates(&pod.Spec, pool.Spec.Template.Spec.Taints...) &&
-		requirementsOfPool(pool).IsCompatible(scheduling.NewStrictPodRequirements(pod), scheduling.AllowUndefinedWellKnownLabels)
-}
-
-func requirementsOfPool(pool *karpv1.NodePool) scheduling.Requirements {
-	offered := scheduling.NewNodeSelectorRequirementsWithMinValues(pool.Spec.Template.Spec.Requirements...)
-	offered.Add(scheduling.NewLabelRequirements(pool.Spec.Template.Labels).Values()...)
-	return offered
 }
 
 func requirementsOf(pod *corev1.Pod) corev1.ResourceRequirements {

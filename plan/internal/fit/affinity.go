@@ -124,7 +124,7 @@ func (c *cluster) sharingDomain(t *tenant, key string, self bool, others []*work
 	for _, w := range others {
 		// Pods that do not run yet will be wherever they can land.
 		if target := c.peers.tenants[w]; target != nil && target.idle && len(target.residents) > 0 && target.residents[0].landing != nil {
-			occupied = occupied.Union(domainsOf(target.residents[0].landing.anyZone, normalKey(key)))
+			occupied = occupied.Union(domainsOf(target.residents[0].landing.anyZone, workload.NormalizedLabel(key)))
 		}
 	}
 	usable, known := c.reach(t, key, func(found sets.Set[string]) bool { return found.HasAny(occupied.UnsortedList()...) })

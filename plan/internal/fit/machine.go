@@ -13,6 +13,8 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/cloudprovider"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 // vmMemoryOverhead is the default of Karpenter's VM_MEMORY_OVERHEAD_PERCENT.
@@ -117,15 +119,11 @@ func (m *machine) addDaemons(daemons []*shape) {
 }
 
 func (m *machine) satisfies(wanted scheduling.Requirements) bool {
-	return compatible(m.requirements, wanted)
+	return workload.Satisfies(m.requirements, wanted)
 }
 
 func (o *offer) satisfies(wanted scheduling.Requirements) bool {
 	return o.where.Intersects(wanted) == nil && o.machine.satisfies(wanted)
-}
-
-func compatible(have, wanted scheduling.Requirements) bool {
-	return have.IsCompatible(wanted, scheduling.AllowUndefinedWellKnownLabels)
 }
 
 // values returns what the offer's node may have as the value of a label.

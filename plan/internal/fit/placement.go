@@ -1,7 +1,6 @@
 package fit
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -17,9 +16,6 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
-
-// ebsZoneLabel is read by Karpenter's AWS provider as the zone label.
-const ebsZoneLabel = "topology.ebs.csi.aws.com/zone"
 
 // placement is a choice of nodes. Workloads that make the same one share it, and its results.
 type placement struct {
@@ -50,7 +46,7 @@ func (p *placement) offersOf(from *pool) []*offer {
 }
 
 func (p *placement) selected(from *pool) []*offer {
-	if !slices.ContainsFunc(p.alternatives, func(wanted scheduling.Requirements) bool { return compatible(from.requirements, wanted) }) {
+	if !slices.ContainsFunc(p.alternatives, func(wanted scheduling.Requirements) bool { return workload.Satisfies(from.requirements, wanted) }) {
 		return nil
 	}
 	var offers []*offer
@@ -91,8 +87,12 @@ func (c *cluster) placementOf(spec *corev1.PodSpec) *placement {
 		if p.refusal == nil {
 			p.refusal = refusalOf(term)
 		}
-		p.alternatives = append(p.alternatives, requirementsOf(term.MatchExpressions))
 	}
+	// The refusal speaks for a pod that names its node. A DaemonSet's pods each name theirs, and a new node gets one too.
+	for i, terms := 0, podspec.NodeTerms(&trimmed.Spec); i < len(terms); i++ {
+		terms[i].MatchFields = nil
+	}
+	p.alternatives = workload.NodeRequirements(&trimmed.Spec)
 	c.placements[key] = p
 	return p
 }
@@ -103,25 +103,6 @@ func requiredTerms(spec *corev1.PodSpec) []corev1.NodeSelectorTerm {
 		return terms
 	}
 	return []corev1.NodeSelectorTerm{{}}
-}
-
-func requirementsOf(expressions []corev1.NodeSelectorRequirement) scheduling.Requirements {
-	requirements := scheduling.NewRequirements()
-	for _, e := range expressions {
-		// Karpenter reads the bound of a comparison without looking whether there is one.
-		if len(e.Values) == 0 && e.Operator != corev1.NodeSelectorOpExists && e.Operator != corev1.NodeSelectorOpDoesNotExist {
-			e.Operator = corev1.NodeSelectorOpIn
-		}
-		requirements.Add(scheduling.NewRequirement(normalKey(e.Key), e.Operator, slices.Clone(e.Values)...))
-	}
-	return requirements
-}
-
-func normalKey(key string) string {
-	if key == ebsZoneLabel {
-		return corev1.LabelTopologyZone
-	}
-	return cmp.Or(karpv1.NormalizedLabels[key], key)
 }
 
 // refusalOf applies the validation by which Karpenter passes over a pending pod.

@@ -8,10 +8,10 @@ import (
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
-	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 // pool is a NodePool with every node that it can launch.
@@ -71,14 +71,7 @@ func (c *cluster) addPools() {
 func newPool(source Pool) *pool {
 	template := &source.NodePool.Spec.Template
 	p := &pool{Pool: source, name: source.NodePool.Name, taints: podspec.HardTaints(template.Spec.Taints)}
-	p.requirements = scheduling.NewNodeSelectorRequirementsWithMinValues(template.Spec.Requirements...)
-	p.requirements.Add(scheduling.NewLabelRequirements(template.Labels).Values()...)
-	p.requirements.Add(scheduling.NewLabelRequirements(map[string]string{
-		karpv1.NodePoolLabelKey:        p.name,
-		awsv1.LabelNodeClass:           source.Class.Name,
-		karpv1.NodeRegisteredLabelKey:  "true",
-		karpv1.NodeInitializedLabelKey: "true",
-	}).Values()...)
+	p.requirements = workload.PoolLabels(source.NodePool)
 	return p
 }
 

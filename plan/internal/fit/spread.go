@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 // spreadCeilings returns what a hard spread constraint allows, as the workload
@@ -51,7 +52,7 @@ func (s *spreading) honorsTaints() bool {
 // counted returns each domain that the skew is measured against, and who brings it in.
 func (s *spreading) counted(present func(*host) bool) map[string]string {
 	domains := map[string]string{}
-	key := normalKey(s.TopologyKey)
+	key := workload.NormalizedLabel(s.TopologyKey)
 	// Karpenter counts the domains of every pool, whether or not the pod selects that pool.
 	for domain, pools := range s.poolsByDomain(key) {
 		if !slices.ContainsFunc(s.placement.alternatives, func(wanted scheduling.Requirements) bool { return wanted.Get(key).Has(domain) }) {
@@ -130,7 +131,7 @@ func (s *spreading) stuckMinimum(counted map[string]string, usable sets.Set[stri
 
 // volumeCeiling is for pods that their volumes hold in a skew which the constraint would not let them return to.
 func (s *spreading) volumeCeiling(phase string, usable sets.Set[string], peers map[string]int) *ceiling {
-	if normalKey(s.TopologyKey) != corev1.LabelTopologyZone {
+	if workload.NormalizedLabel(s.TopologyKey) != corev1.LabelTopologyZone {
 		return nil
 	}
 	held := map[string]int{}

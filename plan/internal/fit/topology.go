@@ -97,11 +97,11 @@ func (c *cluster) reach(t *tenant, key string, enough func(sets.Set[string]) boo
 		if stage != landed {
 			continue
 		}
-		if slices.ContainsFunc(offers, func(o *offer) bool { return o.unsure(normalKey(key)) }) {
+		if slices.ContainsFunc(offers, func(o *offer) bool { return o.unsure(workload.NormalizedLabel(key)) }) {
 			c.undecide(p, t)
 			return nil, false
 		}
-		if domains.Insert(domainsOf(offers, normalKey(key)).UnsortedList()...); len(domains) > 0 && enough(domains) {
+		if domains.Insert(domainsOf(offers, workload.NormalizedLabel(key)).UnsortedList()...); len(domains) > 0 && enough(domains) {
 			return domains, true
 		}
 	}

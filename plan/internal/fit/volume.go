@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 // volume is the limit that a volume, or the class of one not yet made, sets on its pod's node.
@@ -29,10 +30,10 @@ func newVolume(name string, bound bool, terms []corev1.NodeSelectorTerm) *volume
 	for _, term := range terms {
 		term = *term.DeepCopy()
 		for i := range term.MatchExpressions {
-			term.MatchExpressions[i].Key = normalKey(term.MatchExpressions[i].Key)
+			term.MatchExpressions[i].Key = workload.NormalizedLabel(term.MatchExpressions[i].Key)
 		}
 		v.selector.NodeSelectorTerms = append(v.selector.NodeSelectorTerms, term)
-		v.alternatives = append(v.alternatives, requirementsOf(slices.Concat(term.MatchExpressions, term.MatchFields)))
+		v.alternatives = append(v.alternatives, workload.Requirements(slices.Concat(term.MatchExpressions, term.MatchFields)...))
 	}
 	return v
 }

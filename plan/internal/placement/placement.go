@@ -24,11 +24,7 @@ type Target struct {
 
 // Pool returns the nodes that a pool launches.
 func Pool(pool *karpv1.NodePool) *Target {
-	template := pool.Spec.Template
-	labels := scheduling.NewNodeSelectorRequirementsWithMinValues(template.Spec.Requirements...)
-	labels.Add(scheduling.NewLabelRequirements(template.Labels).Values()...)
-	labels.Add(scheduling.NewRequirement(karpv1.NodePoolLabelKey, corev1.NodeSelectorOpIn, pool.Name))
-	return &Target{Name: pool.Name, Labels: labels, Taints: template.Spec.Taints}
+	return &Target{Name: pool.Name, Labels: workload.PoolLabels(pool), Taints: pool.Spec.Template.Spec.Taints}
 }
 
 // Group returns the nodes of a group, given the values that each of their labels takes.
@@ -36,7 +32,7 @@ func Group(name string, values map[string][]string, taints []corev1.Taint) *Targ
 	labels := scheduling.NewRequirements(scheduling.NewRequirement(karpv1.NodePoolLabelKey, corev1.NodeSelectorOpDoesNotExist))
 	for key, list := range values {
 		if len(list) > 0 {
-			labels.Add(scheduling.NewRequirement(key, corev1.NodeSelectorOpIn, list...))
+			labels.Add(scheduling.NewRequirement(workload.NormalizedLabel(key), corev1.NodeSelectorOpIn, list...))
 		}
 	}
 	return &Target{Name: name, Labels: labels, Taints: taints}
@@ -44,6 +40,7 @@ func Group(name string, values map[string][]string, taints []corev1.Taint) *Targ
 
 // Values returns the values that the target's nodes are known to have for a label.
 func (t *Target) Values(key string) []string {
+	key = workload.NormalizedLabel(key)
 	if !t.Labels.Has(key) || t.Labels.Get(key).Operator() != corev1.NodeSelectorOpIn {
 		return nil
 	}
@@ -66,13 +63,12 @@ type Answer struct {
 
 // For returns the targets that a pod may use.
 func (t *Targets) For(spec *corev1.PodSpec) Answer {
-	terms := podspec.NodeTerms(spec)
-	key, _ := json.Marshal([]any{spec.NodeSelector, terms, spec.Tolerations}) // These types always marshal.
+	key, _ := json.Marshal([]any{spec.NodeSelector, podspec.NodeTerms(spec), spec.Tolerations}) // These types always marshal.
 	answer, known := t.answers[string(key)]
 	if known {
 		return answer
 	}
-	choices := alternatives(spec.NodeSelector, terms)
+	choices := workload.NodeRequirements(spec)
 	for _, target := range t.All {
 		if !slices.ContainsFunc(choices, target.satisfies) {
 			continue
@@ -90,34 +86,12 @@ func (t *Targets) For(spec *corev1.PodSpec) Answer {
 }
 
 func (t *Target) satisfies(wanted scheduling.Requirements) bool {
-	return t.Labels.IsCompatible(wanted, scheduling.AllowUndefinedWellKnownLabels)
-}
-
-func alternatives(selector map[string]string, terms []corev1.NodeSelectorTerm) []scheduling.Requirements {
-	if len(terms) == 0 {
-		return []scheduling.Requirements{scheduling.NewLabelRequirements(selector)}
-	}
-	var choices []scheduling.Requirements
-	for _, term := range terms {
-		// A term that names a node matches no group or pool as a whole.
-		if len(term.MatchFields) > 0 || slices.ContainsFunc(term.MatchExpressions, lacksBound) {
-			continue
-		}
-		choice := scheduling.NewLabelRequirements(selector)
-		choice.Add(scheduling.NewNodeSelectorRequirements(term.MatchExpressions...).Values()...)
-		choices = append(choices, choice)
-	}
-	return choices
-}
-
-// lacksBound finds the comparisons that Karpenter's parser would panic on.
-func lacksBound(r corev1.NodeSelectorRequirement) bool {
-	return len(r.Values) == 0 && r.Operator != corev1.NodeSelectorOpExists && r.Operator != corev1.NodeSelectorOpDoesNotExist
+	return workload.Satisfies(t.Labels, wanted)
 }
 
 // AllowsValue reports whether the pod's selectors let it use some node that has this value for the label.
 func AllowsValue(spec *corev1.PodSpec, key, value string) bool {
-	return slices.ContainsFunc(alternatives(spec.NodeSelector, podspec.NodeTerms(spec)), func(choice scheduling.Requirements) bool {
-		return choice.Get(key).Has(value)
+	return slices.ContainsFunc(workload.NodeRequirements(spec), func(choice scheduling.Requirements) bool {
+		return choice.Get(workload.NormalizedLabel(key)).Has(value)
 	})
 }
