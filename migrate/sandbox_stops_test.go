@@ -59,7 +59,7 @@ func TestAPhaseStopsWithItsCauseAndFinishesOnceMended(t *testing.T) {
 		}
 
 		mend := r.NeverReady(func(pod *corev1.Pod) bool { return named("api")(pod) || named("front")(pod) })
-		r.stopsWith("new pods are ready", "--phase", "shift-1").says("is not ready", "mend the new pods")
+		r.stopsWith("new pods are ready", "--phase", "shift-1").says("is not ready", "fix the new pods")
 		r.assertServing("api", 2)
 		r.assertServing("front", 3)
 		if stopped := r.status().Stopped; !strings.Contains(stopped, "new pods are ready") {
@@ -76,8 +76,8 @@ func TestAPhaseStopsWithItsCauseAndFinishesOnceMended(t *testing.T) {
 		mend = r.NeverReady(named("db"))
 		r.stopsWith("db has 1 of 2 pods ready", "--phase", "drain")
 		r.assertServing("db", 1)
-		if size := *r.asgs()["web"].DesiredCapacity; size != 3 {
-			t.Errorf("no node may go while its pods' replacements are not ready, and the group has %d", size)
+		if size := *r.asgs()["web"].DesiredCapacity; size < 2 {
+			t.Errorf("neither of db's nodes may go while a replacement is not ready, and the group has %d", size)
 		}
 		mend()
 		r.apply(0, "--phase", "drain")

@@ -62,7 +62,7 @@ func (c *Reserver) groupFor(ctx context.Context, pod *corev1.Pod, members map[st
 	for _, group := range c.run.Plan.Groups {
 		origin := slices.Contains(group.Pools, pod.Annotations[leavingAnnotation])
 		nodes := members[group.Name]
-		if len(group.Pools) == 0 || chosen != "" && !origin {
+		if len(group.Pools) == 0 || !origin && (chosen != "" || group.Moved) {
 			continue
 		}
 		// An empty group has no node to judge by, so only the pod's own is tried.

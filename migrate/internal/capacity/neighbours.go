@@ -106,15 +106,19 @@ func replicasOf(pod *corev1.Pod, w *workload.Workload) corev1.PodAffinityTerm {
 	})
 }
 
+// IgnoresCordons reports whether the scheduler may put the pod on a cordoned node.
+func IgnoresCordons(spec *corev1.PodSpec) bool {
+	return workload.Tolerates(spec, corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule})
+}
+
 // fence keeps the replacement of a pod that tolerates cordons off the cordoned
 // nodes, which are the emptiest and so the scheduler's favourites. Anti-affinity
 // works both ways, so a pod on each of them that refuses the workload does it.
 func (c *Reserver) fence(ctx context.Context, view *cluster.View, need Need) error {
-	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
-	if !workload.Tolerates(&need.Pod.Spec, cordon) || len(need.Pod.Labels) == 0 {
+	if !IgnoresCordons(&need.Pod.Spec) || len(need.Pod.Labels) == 0 {
 		return nil
 	}
-	for _, node := range view.NodesWhere(func(node *corev1.Node) bool { return node.Spec.Unschedulable }) {
+	for _, node := range view.NodesWhere(cluster.IsLeaving) {
 		_, _, err := c.hold(ctx, view, node.Name+" "+need.Workload.Ref.String(), func() (*corev1.Pod, error) {
 			pod := c.idlePod("fence")
 			pod.Spec.NodeName = node.Name

@@ -25,7 +25,7 @@ func (c *Reserver) noRoom(placeholder *corev1.Pod, purpose string) run.Obstacle 
 	if workload.AvoidsKarpenter(&placeholder.Spec) {
 		return run.Obstacle{
 			What:   "no node of a group has room for " + purpose,
-			Fix:    "raise the maximum size of a group that suits the pod, or mend its launches",
+			Fix:    "raise the maximum size of a group that suits the pod, or fix its launches",
 			Detail: func(context.Context) string { return "Its placeholder " + cluster.Trouble(placeholder) },
 		}
 	}
@@ -38,7 +38,7 @@ func (c *Reserver) noRoom(placeholder *corev1.Pod, purpose string) run.Obstacle 
 	}
 	return run.Obstacle{
 		What:   where + " is ready for " + purpose,
-		Fix:    "mend what keeps the pool from launching (EC2 capacity or quota, its limits, its class, Karpenter itself); Karpenter's log has more",
+		Fix:    "fix what keeps the pool from launching (EC2 capacity or quota, its limits, its class, Karpenter itself); Karpenter's log has more",
 		Detail: func(ctx context.Context) string { return c.whyNoLaunch(ctx, placeholder) },
 	}
 }

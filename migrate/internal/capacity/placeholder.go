@@ -75,6 +75,10 @@ func (c *Reserver) placeholderFor(ctx context.Context, view *cluster.View, need 
 		if len(pools) == 0 {
 			side.Operator = corev1.NodeSelectorOpExists
 		}
+		// One that has to be near another pod belongs on that pod's new node, sealed or not.
+		if c.overlaps && !followsAnother(pod) {
+			avoidSeals(pod)
+		}
 	}
 	workload.RequireNode(&pod.Spec, side)
 	return pod, nil

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -47,6 +48,14 @@ type Reserver struct {
 	// settled is since when each group has had every node it was asked for.
 	settled map[string]time.Time
 	booked  bookings
+
+	vacancies []vacancy
+	// overlaps is set where placeholders are made while other pods move.
+	overlaps bool
+	// sealed is when each node was last sealed.
+	sealed map[string]time.Time
+	// cameUp is when each empty node was first seen to have registered, or to be ready.
+	cameUp map[nodeStage]time.Time
 }
 
 type reservation struct {
@@ -58,7 +67,17 @@ type reservation struct {
 
 // NewReserver returns a Reserver that holds nothing yet.
 func NewReserver(r *run.Run) *Reserver {
-	return &Reserver{run: r, held: map[string]reservation{}, settled: map[string]time.Time{}}
+	return &Reserver{
+		run: r, held: map[string]reservation{},
+		settled: map[string]time.Time{}, sealed: map[string]time.Time{}, cameUp: map[nodeStage]time.Time{},
+	}
+}
+
+// NewOverlapping returns a Reserver that may be asked for more room while pods move into what it has released.
+func NewOverlapping(r *run.Run) *Reserver {
+	c := NewReserver(r)
+	c.overlaps = true
+	return c
 }
 
 // Reserve makes sure that each need has a placeholder. It returns an obstacle for
@@ -70,6 +89,17 @@ func (c *Reserver) Reserve(ctx context.Context, view *cluster.View, needs ...Nee
 			return nil, err
 		}
 		c.booked.unclaimed.Delete(need.key())
+		if _, held := c.held[need.key()]; !held {
+			// Its room may have been released for an eviction that was then refused.
+			c.vacancies = slices.DeleteFunc(c.vacancies, func(v vacancy) bool { return v.pod.UID == need.Pod.UID })
+			waits, err := c.guardVacancies(ctx, view, need)
+			if err != nil {
+				return nil, err
+			}
+			if obstacles = append(obstacles, waits...); len(waits) > 0 {
+				continue
+			}
+		}
 		placeholder, placed, err := c.holdFor(ctx, view, need)
 		if err != nil {
 			return nil, err
@@ -100,6 +130,9 @@ func (c *Reserver) Tend(ctx context.Context, view *cluster.View) error {
 				return err
 			}
 		}
+	}
+	if err := c.liftSeals(ctx, view); err != nil {
+		return err
 	}
 	if err := c.giveWay(ctx, view); err != nil {
 		return err
@@ -154,8 +187,8 @@ func usable(node *corev1.Node, pod *corev1.Pod) bool {
 	return node != nil && !cluster.IsLeaving(node) && pod.DeletionTimestamp == nil && !workload.IsFinished(pod)
 }
 
-// Release frees the room of the needs, for their replacements to take.
-func (c *Reserver) Release(ctx context.Context, needs ...Need) error {
+// Cancel gives up the room of pods that are not moving after all.
+func (c *Reserver) Cancel(ctx context.Context, needs ...Need) error {
 	for _, need := range needs {
 		if err := c.drop(ctx, need.key()); err != nil {
 			return err
@@ -164,14 +197,14 @@ func (c *Reserver) Release(ctx context.Context, needs ...Need) error {
 	return nil
 }
 
-// Close removes every placeholder that is still held.
+// Close removes every placeholder that is still held, and every seal.
 func (c *Reserver) Close(ctx context.Context) error {
 	for key := range c.held {
 		if err := c.drop(ctx, key); err != nil {
 			return err
 		}
 	}
-	return nil
+	return unsealAll(ctx, c.run.Cluster)
 }
 
 func (c *Reserver) drop(ctx context.Context, key string) error {
@@ -187,7 +220,7 @@ func (c *Reserver) drop(ctx context.Context, key string) error {
 	return nil
 }
 
-// Clear removes the placeholders that a run left when it stopped, and calls removed after each.
+// Clear removes the placeholders and seals that a run left when it stopped, and calls removed after each placeholder.
 func Clear(ctx context.Context, c *cluster.Cluster, removed func()) error {
 	left, err := cluster.Fetch(ctx, func(ctx context.Context) (*corev1.PodList, error) {
 		return c.Kube.CoreV1().Pods(plan.Namespace).List(ctx, metav1.ListOptions{LabelSelector: cluster.PlaceholderLabel})
@@ -201,7 +234,7 @@ func Clear(ctx context.Context, c *cluster.Cluster, removed func()) error {
 		}
 		removed()
 	}
-	return nil
+	return unsealAll(ctx, c)
 }
 
 func deletePlaceholder(ctx context.Context, c *cluster.Cluster, name string) error {

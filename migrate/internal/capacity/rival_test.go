@@ -55,9 +55,9 @@ func TestRoomIsNotReleasedToAnotherPlaceholder(t *testing.T) {
 			room := NewReserver(nil)
 			room.held["own"] = reservation{pod: own, created: time.Now()}
 			room.held["other"] = reservation{pod: other, created: time.Now().Add(-c.age)}
-			obstacle, found := room.Rival(cluster.NewView(objects), Need{Pod: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "own"}}})
-			if found != c.want || found && !strings.Contains(obstacle.What, "pod shop/other") {
-				t.Errorf("got %t, %q", found, obstacle.What)
+			obstacles, err := room.Secure(t.Context(), cluster.NewView(objects), Need{Pod: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "own"}}})
+			if found := len(obstacles) > 0; err != nil || found != c.want || found && !strings.Contains(obstacles[0].What, "pod shop/other") {
+				t.Errorf("got %v, %v", obstacles, err)
 			}
 		})
 	}

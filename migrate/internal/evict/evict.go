@@ -19,8 +19,12 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
-// retryAfter spaces the tries at a pod whose eviction was refused.
-const retryAfter = 2 * time.Second
+const (
+	// retryAfter spaces the tries at a pod whose eviction was refused.
+	retryAfter = 2 * time.Second
+	// After this many refusals the pod counts as blocked.
+	triesAtMost = 5
+)
 
 // Evictor remembers its evictions, since a view may not show them yet.
 type Evictor struct {
@@ -29,18 +33,23 @@ type Evictor struct {
 	evicted map[types.UID]bool
 	refused map[types.UID]refusal
 	// spent counts evictions against each version of a PDB.
-	spent     map[string]int32
-	vacancies []vacancy
+	spent map[string]int32
+	// disturbed is when an eviction was last tried in each workload, and under each PDB.
+	disturbed map[string]time.Time
 }
 
 type refusal struct {
-	at  time.Time
-	err error
+	at    time.Time
+	err   error
+	tries int
 }
 
 // New returns an Evictor that reserves through room.
 func New(r *run.Run, room *capacity.Reserver) *Evictor {
-	return &Evictor{run: r, room: room, evicted: map[types.UID]bool{}, refused: map[types.UID]refusal{}, spent: map[string]int32{}}
+	return &Evictor{
+		run: r, room: room, evicted: map[types.UID]bool{}, refused: map[types.UID]refusal{},
+		spent: map[string]int32{}, disturbed: map[string]time.Time{},
+	}
 }
 
 // Evicted reports whether the pod has been told to go.
@@ -59,6 +68,10 @@ func (e *Evictor) Ready(w *workload.Workload) int32 {
 // whole is how many ready pods the workload has when none is missing; with no PDB it needs them all.
 func (e *Evictor) Try(ctx context.Context, view *cluster.View, need capacity.Need, whole int32) ([]run.Obstacle, error) {
 	pod := need.Pod
+	// An eviction whose reply was lost may have been made, and then the room is its replacement's.
+	if time.Since(e.refused[pod.UID].at) < retryAfter {
+		return []run.Obstacle{e.refusedObstacle(pod)}, nil
+	}
 	if need.Workload.DrainMove() != workload.Remove {
 		if obstacles, err := e.room.Reserve(ctx, view, need); err != nil || len(obstacles) > 0 {
 			return obstacles, err
@@ -68,32 +81,52 @@ func (e *Evictor) Try(ctx context.Context, view *cluster.View, need capacity.Nee
 	if obstacle, held := e.held(need.Workload, pod, pdbs, whole); held {
 		return []run.Obstacle{obstacle}, nil
 	}
-	if obstacle, found := e.room.Rival(view, need); found {
+	if obstacles, err := e.room.Secure(ctx, view, need); err != nil || len(obstacles) > 0 {
+		return obstacles, err
+	}
+	if obstacle, waits := e.room.OutOfTurn(view, need); waits {
 		return []run.Obstacle{obstacle}, nil
 	}
-	e.forgetFilled(view)
-	opens := e.vacancyFor(need, e.room.NodeFor(view, need))
-	if obstacle, waits := e.outOfTurn(opens); waits {
-		return []run.Obstacle{obstacle}, nil
-	}
-	if err := e.room.Release(ctx, need); err != nil {
+	if err := e.room.Release(ctx, view, need); err != nil {
 		return nil, err
+	}
+	for _, budget := range budgetsOf(need.Workload, pdbs) {
+		e.disturbed[budget] = time.Now()
 	}
 	switch err := e.run.Cluster.Evict(ctx, pod); {
 	case errors.Is(err, cluster.ErrNotNow):
-		e.refused[pod.UID] = refusal{time.Now(), err}
+		e.refused[pod.UID] = refusal{time.Now(), err, e.refused[pod.UID].tries + 1}
 		return []run.Obstacle{e.refusedObstacle(pod)}, nil
 	case err != nil:
 		return nil, err
 	}
 	e.evicted[pod.UID] = true
-	if opens.node != nil {
-		e.vacancies = append(e.vacancies, opens)
-	}
 	for _, pdb := range pdbs {
 		e.spent[versionOf(pdb)]++
 	}
 	return []run.Obstacle{ShuttingDown(view, pod)}, nil
+}
+
+// Blocked returns what keeps the pod from being evicted, unless that may be
+// the passing effect of an eviction that was tried within the given time.
+func (e *Evictor) Blocked(w *workload.Workload, pod *corev1.Pod, whole int32, within time.Duration) (run.Obstacle, bool) {
+	if refused := e.refused[pod.UID]; refused.tries >= triesAtMost && time.Since(refused.at) < within {
+		return e.refusedObstacle(pod), true
+	}
+	pdbs := cluster.PDBsOf(w, pod)
+	if lo.SomeBy(budgetsOf(w, pdbs), func(budget string) bool { return time.Since(e.disturbed[budget]) < within }) {
+		return run.Obstacle{}, false
+	}
+	return e.held(w, pod, pdbs, whole)
+}
+
+// budgetsOf names what an eviction draws on.
+func budgetsOf(w *workload.Workload, pdbs []*policyv1.PodDisruptionBudget) []string {
+	names := []string{w.Ref.String()}
+	for _, pdb := range pdbs {
+		names = append(names, pdb.Namespace+"/"+pdb.Name)
+	}
+	return names
 }
 
 func versionOf(pdb *policyv1.PodDisruptionBudget) string {
@@ -103,8 +136,6 @@ func versionOf(pdb *policyv1.PodDisruptionBudget) string {
 func (e *Evictor) held(w *workload.Workload, pod *corev1.Pod, pdbs []*policyv1.PodDisruptionBudget, whole int32) (run.Obstacle, bool) {
 	replicated, ready := w.DrainMove() == workload.Evict, e.Ready(w)
 	switch {
-	case time.Since(e.refused[pod.UID].at) < retryAfter:
-		return e.refusedObstacle(pod), true
 	case len(pdbs) > 1:
 		return run.Obstacle{
 			What: fmt.Sprintf("pod %s matches both PDB %s and PDB %s, so Kubernetes refuses to evict it",
@@ -122,7 +153,7 @@ func (e *Evictor) held(w *workload.Workload, pod *corev1.Pod, pdbs []*policyv1.P
 		return obstacle, true
 	case replicated && ready < 2 && w.Replicas > 1 && !e.run.Allows(config.Downtime, w.Ref):
 		obstacle := run.Unhealthy(w, ready, w.Replicas)
-		obstacle.Fix = "mend the workload, since this is its last ready pod, or " + run.ConsentFix(config.Downtime, w.Ref.String())
+		obstacle.Fix = "fix the workload, since this is its last ready pod, or " + run.ConsentFix(config.Downtime, w.Ref.String())
 		obstacle.Weight = 1
 		return obstacle, true
 	}
@@ -133,7 +164,7 @@ func heldByPDB(w *workload.Workload, pod *corev1.Pod, pdb *policyv1.PodDisruptio
 	obstacle := run.Obstacle{
 		What: fmt.Sprintf("pod %s cannot be evicted: PDB %s/%s allows no disruption now (%d pods healthy, %d required)",
 			cluster.PodName(pod), pdb.Namespace, pdb.Name, pdb.Status.CurrentHealthy, pdb.Status.DesiredHealthy),
-		Fix: "mend the pods that are not ready",
+		Fix: "fix the pods that are not ready",
 	}
 	if pdb.Status.CurrentHealthy >= pdb.Status.ExpectedPods {
 		obstacle.Fix = "loosen the PDB or add a replica, so that it allows one disruption"
@@ -145,7 +176,7 @@ func heldByPDB(w *workload.Workload, pod *corev1.Pod, pdb *policyv1.PodDisruptio
 func (e *Evictor) refusedObstacle(pod *corev1.Pod) run.Obstacle {
 	return run.Obstacle{
 		What: fmt.Sprintf("pod %s: %v", cluster.PodName(pod), e.refused[pod.UID].err),
-		Fix:  "mend the workload or loosen its PDB; with unhealthyPodEvictionPolicy: AlwaysAllow, a PDB lets pods that are not ready go",
+		Fix:  "fix the workload or loosen its PDB; with unhealthyPodEvictionPolicy: AlwaysAllow, a PDB lets pods that are not ready go",
 	}
 }
 

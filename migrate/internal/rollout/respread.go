@@ -17,7 +17,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
-// respread mends hard spreads that the batch's rollouts broke. The scheduler counts
+// respread fixes hard spreads that the batch's rollouts broke. The scheduler counts
 // the old pods when it places the new ones, so 2/2/2 can end as 3/1/2 once they go.
 // Evicting from the fullest domain puts that right, since the replacement has to obey the rule.
 func respread(ctx context.Context, r *run.Run, room *capacity.Reserver, batch []Change) error {

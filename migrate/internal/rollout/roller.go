@@ -40,7 +40,7 @@ func (r *Roller) Advance(ctx context.Context, view *cluster.View, change Change)
 	needs := Needs(w, change)
 	if change.InEffect(w.Template) {
 		r.made[change.id()] = true
-		return unfinished(w, change), r.room.Release(ctx, needs...)
+		return unfinished(w, change), r.room.Release(ctx, view, needs...)
 	}
 	if r.made[change.id()] {
 		return nil, run.Reverted(w, "has lost the change that was just made to its pod template")
@@ -67,7 +67,7 @@ func (r *Roller) Advance(ctx context.Context, view *cluster.View, change Change)
 		r.asked[change.id()] = true
 	} else {
 		r.made[change.id()] = true
-		if err := r.room.Release(ctx, needs...); err != nil {
+		if err := r.room.Release(ctx, view, needs...); err != nil {
 			return nil, err
 		}
 	}
@@ -86,12 +86,7 @@ func (r *Roller) prepare(ctx context.Context, view *cluster.View, w *workload.Wo
 	if obstacles, err := r.room.Reserve(ctx, view, needs...); err != nil || len(obstacles) > 0 {
 		return obstacles, err
 	}
-	for _, need := range needs {
-		if rival, found := r.room.Rival(view, need); found {
-			return []run.Obstacle{rival}, nil
-		}
-	}
-	return nil, nil
+	return r.room.Secure(ctx, view, needs...)
 }
 
 // recordUndo writes the undo of the changes to the journal.
@@ -159,7 +154,7 @@ func unfinished(w *workload.Workload, change Change) []run.Obstacle {
 	}
 	obstacle := run.Obstacle{
 		What:   fmt.Sprintf("%s is rolling out: %d of %d new pods are ready", w.Ref, ready, w.Replicas),
-		Fix:    "mend the new pods, or roll back",
+		Fix:    "fix the new pods, or roll back",
 		Weight: 1 + old + max(0, int(w.Replicas)-ready),
 	}
 	if ready >= int(w.Replicas) {

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	turnEvery = 500 * time.Millisecond
+	turnEvery   = 500 * time.Millisecond
+	followEvery = 100 * time.Millisecond
 	// A wait speaks when it gets further, but no more often than quietFor, and at least every remindEvery.
 	quietFor    = 3 * time.Second
 	remindEvery = 30 * time.Second
@@ -59,13 +60,25 @@ func (b *Blocked) Error() string {
 // Await calls turn until it finds no obstacle. A turn may act as well as look.
 // The wait gives up when it has made no progress for the timeout.
 func (r *Run) Await(ctx context.Context, what string, turn func(*cluster.View) ([]Obstacle, error)) error {
+	return r.await(ctx, what, turnEvery, turn)
+}
+
+// Follow is Await for a turn that sends no request unless it has something to do. It takes the next turn soon after the cluster changes.
+func (r *Run) Follow(ctx context.Context, what string, turn func(*cluster.View) ([]Obstacle, error)) error {
+	return r.await(ctx, what, followEvery, turn)
+}
+
+func (r *Run) await(ctx context.Context, what string, soonest time.Duration, turn func(*cluster.View) ([]Obstacle, error)) error {
 	progressed, spoke, news := time.Now(), time.Now(), false
 	last, fallenTo := math.MaxInt, map[int]bool{}
 	for {
+		began := time.Now()
 		view, err := r.Cluster.View(ctx)
 		if err != nil {
 			return err
 		}
+		// A large cluster is slow to index and always changing, and should not keep a core busy.
+		pause := min(max(soonest, 2*time.Since(began)), turnEvery)
 		for _, guard := range r.Guards {
 			if err := guard(view); err != nil {
 				return err
@@ -88,7 +101,7 @@ func (r *Run) Await(ctx context.Context, what string, turn func(*cluster.View) (
 			spoke, news = time.Now(), false
 			r.Report(Waiting, "waiting for "+what+": "+headline(obstacles))
 		}
-		if err := cluster.Sleep(ctx, turnEvery); err != nil {
+		if err := r.Cluster.AwaitChange(ctx, pause, turnEvery); err != nil {
 			return err
 		}
 		// A view gone stale in an outage must not run down the clock, or be acted on.

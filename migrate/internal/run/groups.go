@@ -2,12 +2,10 @@ package run
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
@@ -20,10 +18,6 @@ import (
 const (
 	describeEvery  = 2 * time.Second
 	describeAtOnce = 8
-	// A change may take this long to show, so it is not sent again before. A refused
-	// one waits too, since a call whose reply was lost looks the same.
-	resendAccepted = time.Minute
-	resendRefused  = 10 * time.Second
 )
 
 type groupState struct {
@@ -115,35 +109,4 @@ func (r *Run) Staying(ctx context.Context, view *cluster.View, group plan.Group)
 	}
 	state, err := r.State(ctx, group)
 	return slices.DeleteFunc(members[group.Name], func(node *corev1.Node) bool { return !state.Has(nodegroup.InstanceID(node)) }), state, err
-}
-
-// ChangeGroup makes one change to a group, and waits until AWS shows it.
-// The change is sent only on a fresh reading that lacks it, so it is never made twice.
-func (r *Run) ChangeGroup(ctx context.Context, group plan.Group, what string, made func(groups.State) bool, send func(groups.State) error) error {
-	var sendAfter time.Time
-	var refusal error
-	delete(r.states, group.Name)
-	return r.Await(ctx, "group "+group.Name, func(*cluster.View) ([]Obstacle, error) {
-		fresh := time.Since(r.states[group.Name].read) >= describeEvery
-		state, err := r.State(ctx, group)
-		if err == nil && !state.Gone && !made(state) && fresh && !state.Updating && time.Now().After(sendAfter) {
-			refusal = send(state)
-			sendAfter = time.Now().Add(lo.Ternary(refusal == nil, resendAccepted, resendRefused))
-			// Even after a refusal: it may be because the change is there already.
-			state, err = r.FreshState(ctx, group)
-		}
-		switch {
-		case err == nil && (state.Gone || made(state)):
-			return nil, nil
-		case refusal != nil && !errors.Is(refusal, groups.ErrBusy):
-			return nil, refusal
-		case err != nil:
-			return nil, err
-		}
-		obstacle := Obstacle{What: "AWS has yet to " + what, Fix: "look at the group's updates and activities in AWS"}
-		if refusal != nil {
-			obstacle.Detail = func(context.Context) string { return refusal.Error() }
-		}
-		return []Obstacle{obstacle}, nil
-	})
 }

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
-	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/drain"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/move"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
@@ -46,7 +46,7 @@ var cordonGroups = Kind{
 		for _, group := range r.Plan.Groups {
 			if slices.Contains(step.Groups, group.Name) {
 				leaving, _ := splitHome(view, group, members[group.Name])
-				obstacles = append(obstacles, drain.Holdups(r, view, leaving...)...)
+				obstacles = append(obstacles, move.Holdups(r, view, leaving...)...)
 			}
 		}
 		return obstacles, err

@@ -3,12 +3,15 @@ package step
 import (
 	"context"
 	"slices"
+	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
-	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/drain"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/move"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
@@ -46,61 +49,85 @@ func taintedByUs(pools []string) func(*corev1.Node) bool {
 // removeNodes drains the Karpenter nodes that are leaving, and deletes them. It
 // returns when they are gone, and so are launches that would become such nodes.
 func removeNodes(ctx context.Context, r *run.Run, name string, leaving func(*corev1.Node) bool) error {
-	for {
-		err := drain.Empty(ctx, r, drain.Nodes{
-			Name: name,
-			List: func(view *cluster.View) ([]*corev1.Node, error) {
-				nodes := view.NodesWhere(leaving)
-				return nodes, r.Cluster.Cordon(ctx, nodes)
-			},
-			Emptied: func(node *corev1.Node) error { return deleteNode(ctx, r, node) },
-		})
-		if err != nil {
-			return err
-		}
-		joined := false
-		err = r.Await(ctx, name+" to go", func(view *cluster.View) ([]run.Obstacle, error) {
-			obstacles, late, err := lingering(ctx, r, view, leaving)
-			if joined = late; late {
-				return nil, err
-			}
-			return obstacles, err
-		})
-		if err != nil || !joined {
-			return err
-		}
-	}
+	return move.Drain(ctx, r, name, &karpenterFleet{run: r, name: name, leaving: leaving, emptied: sets.New[string](), deleted: sets.New[string]()})
 }
 
-// lingering returns the leaving nodes and launches that still exist, and whether a node has joined that was never drained.
-func lingering(ctx context.Context, r *run.Run, view *cluster.View, leaving func(*corev1.Node) bool) (obstacles []run.Obstacle, late bool, err error) {
-	const fix = "check that Karpenter is running: it terminates the instance"
-	for _, node := range view.NodesWhere(leaving) {
-		late = late || !node.Spec.Unschedulable
-		obstacles = append(obstacles, run.Obstacle{What: "node " + node.Name + " is being terminated", Fix: fix})
+// claimsEvery spaces the lists of NodeClaims, which are not watched.
+const claimsEvery = 500 * time.Millisecond
+
+// karpenterFleet is one group: the nodes that are leaving.
+type karpenterFleet struct {
+	run     *run.Run
+	name    string
+	leaving func(*corev1.Node) bool
+
+	// emptied holds the nodes that the drain has dealt with; deleted, those whose NodeClaims it has deleted.
+	emptied, deleted sets.Set[string]
+	draining         bool
+	// claims are the obstacles of the NodeClaims that were left when they were last listed.
+	claims []run.Obstacle
+	listed time.Time
+}
+
+const checkKarpenter = "check that Karpenter is running: it terminates the instance"
+
+func (f *karpenterFleet) List(ctx context.Context, view *cluster.View) ([]move.Group, error) {
+	nodes := view.NodesWhere(f.leaving)
+	group := move.Group{
+		Name: f.name, Nodes: stillToDrain(view, nodes, f.emptied),
+		Terminating: lo.Filter(nodes, func(node *corev1.Node, _ int) bool { return f.deleted.Has(node.Name) || node.DeletionTimestamp != nil }),
 	}
-	claims, err := cluster.List[karpv1.NodeClaim](ctx, r.Cluster, cluster.NodeClaims)
+	f.draining = len(group.Nodes) > 0
+	return []move.Group{group}, f.run.Cluster.Cordon(ctx, nodes)
+}
+
+// Remove deletes the node's NodeClaim, which has Karpenter terminate the instance.
+func (f *karpenterFleet) Remove(ctx context.Context, _ int, node *corev1.Node) ([]run.Obstacle, error) {
+	c := f.run.Cluster
+	claims, err := cluster.List[karpv1.NodeClaim](ctx, c, cluster.NodeClaims)
+	if err == nil {
+		err = move.ConfirmEmpty(ctx, c, node)
+	}
 	for _, claim := range claims {
-		if !leaving(&corev1.Node{ObjectMeta: claim.ObjectMeta, Spec: corev1.NodeSpec{Taints: claim.Spec.Taints}}) {
+		if err == nil && claim.Status.ProviderID == node.Spec.ProviderID && claim.DeletionTimestamp == nil {
+			err = c.Delete(ctx, cluster.NodeClaims, "", claim.Name)
+		}
+	}
+	if err == nil {
+		f.emptied.Insert(node.Name)
+		f.deleted.Insert(node.Name)
+	}
+	return nil, err
+}
+
+// Tend returns, once every node is empty, the leaving nodes and launches that still exist.
+func (f *karpenterFleet) Tend(ctx context.Context, view *cluster.View, _ int) (obstacles []run.Obstacle, err error) {
+	if f.draining {
+		return nil, nil
+	}
+	for _, node := range view.NodesWhere(f.leaving) {
+		obstacles = append(obstacles, run.Obstacle{What: "node " + node.Name + " is being terminated", Fix: checkKarpenter})
+	}
+	// Only a fresh list can say that none is left.
+	if time.Since(f.listed) >= claimsEvery || len(obstacles)+len(f.claims) == 0 {
+		f.listed = time.Now()
+		f.claims, err = f.deleteLaunches(ctx, view)
+	}
+	return append(obstacles, f.claims...), err
+}
+
+// deleteLaunches deletes the leaving NodeClaims that have no node, and so no pod. It returns an obstacle for each that still exists.
+func (f *karpenterFleet) deleteLaunches(ctx context.Context, view *cluster.View) (obstacles []run.Obstacle, err error) {
+	claims, err := cluster.List[karpv1.NodeClaim](ctx, f.run.Cluster, cluster.NodeClaims)
+	for _, claim := range claims {
+		if !f.leaving(&corev1.Node{ObjectMeta: claim.ObjectMeta, Spec: corev1.NodeSpec{Taints: claim.Spec.Taints}}) {
 			continue
 		}
 		joined := slices.ContainsFunc(view.Nodes, func(node *corev1.Node) bool { return node.Spec.ProviderID == claim.Status.ProviderID })
 		if !joined && claim.Status.NodeName == "" && claim.DeletionTimestamp == nil && err == nil {
-			// It has no node, so no pod.
-			err = r.Cluster.Delete(ctx, cluster.NodeClaims, "", claim.Name)
+			err = f.run.Cluster.Delete(ctx, cluster.NodeClaims, "", claim.Name)
 		}
-		obstacles = append(obstacles, run.Obstacle{What: "NodeClaim " + claim.Name + " is being deleted", Fix: fix})
+		obstacles = append(obstacles, run.Obstacle{What: "NodeClaim " + claim.Name + " is being deleted", Fix: checkKarpenter})
 	}
-	return obstacles, late, err
-}
-
-// deleteNode deletes the node's NodeClaim, which has Karpenter terminate the instance.
-func deleteNode(ctx context.Context, r *run.Run, node *corev1.Node) error {
-	claims, err := cluster.List[karpv1.NodeClaim](ctx, r.Cluster, cluster.NodeClaims)
-	for _, claim := range claims {
-		if claim.Status.ProviderID == node.Spec.ProviderID && claim.DeletionTimestamp == nil {
-			return r.Cluster.Delete(ctx, cluster.NodeClaims, "", claim.Name)
-		}
-	}
-	return err
+	return obstacles, err
 }

@@ -1,7 +1,8 @@
-package evict
+package capacity
 
 import (
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -20,7 +21,7 @@ func TestEvictionsTakeTurnsWhereRoomsAreNotAlike(t *testing.T) {
 		if selects {
 			pod.Spec.NodeSelector = labels
 		}
-		return vacancy{pod: pod, ref: workload.Ref{Name: name}, node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: labels}}}
+		return vacancy{pod: pod, since: time.Now(), ref: workload.Ref{Name: name}, node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: labels}}}
 	}
 	withVolume := room("db", "1", "a", false)
 	withVolume.pod.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{}}}}
@@ -36,8 +37,7 @@ func TestEvictionsTakeTurnsWhereRoomsAreNotAlike(t *testing.T) {
 		"neither can run on the other's node":       {room("large", "2", "a", true), room("small", "1", "b", true), false},
 		"replicas of one workload":                  {withVolume, withVolume, false},
 	} {
-		e := &Evictor{vacancies: []vacancy{c.open}}
-		if _, waits := e.outOfTurn(c.next); waits != c.waits {
+		if _, waits := outOfTurn([]vacancy{c.open}, c.next); waits != c.waits {
 			t.Errorf("%s: waits is %t", name, waits)
 		}
 	}

@@ -1,0 +1,85 @@
+package capacity
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// replacedWithin is how long after a pod has gone its room is kept for a replacement.
+const replacedWithin = 30 * time.Second
+
+// vacancy is room that has been released for a replacement that has no node yet.
+type vacancy struct {
+	pod *corev1.Pod
+	ref workload.Ref
+	// node is nil if an earlier run released the room.
+	node *corev1.Node
+	// since is when it was released, and podSeen when the old pod last existed.
+	since, podSeen time.Time
+	// others holds the workload's pods that are not the replacement.
+	others sets.Set[types.UID]
+}
+
+func vacancyFor(need Need, node *corev1.Node) vacancy {
+	v := vacancy{pod: need.Pod, ref: need.Workload.Ref, node: node, since: time.Now(), podSeen: time.Now(), others: sets.New[types.UID]()}
+	for _, pod := range need.Workload.Pods {
+		if pod.Spec.NodeName != "" {
+			v.others.Insert(pod.UID)
+		}
+	}
+	return v
+}
+
+func (v vacancy) holdsUp(pod *corev1.Pod) run.Obstacle {
+	return run.Obstacle{What: "pod " + cluster.PodName(pod) + " waits until the replacement of " + cluster.PodName(v.pod) + " has a node"}
+}
+
+// Release frees the room of the needs, for their replacements to take.
+func (c *Reserver) Release(ctx context.Context, view *cluster.View, needs ...Need) error {
+	for _, need := range needs {
+		if node := c.NodeFor(view, need); node != nil {
+			c.vacancies = append(c.vacancies, vacancyFor(need, node))
+		}
+	}
+	return c.Cancel(ctx, needs...)
+}
+
+// Expect notes pods that an earlier run evicted, whose replacements are still to be made.
+func (c *Reserver) Expect(needs ...Need) {
+	for _, need := range needs {
+		c.vacancies = append(c.vacancies, vacancyFor(need, nil))
+	}
+}
+
+// openVacancies forgets the vacancies that have been filled, or never will be, and returns the rest.
+func (c *Reserver) openVacancies(view *cluster.View) []vacancy {
+	var open []vacancy
+	for i, v := range c.vacancies {
+		w := view.Workloads.Get(v.ref)
+		if view.Has(v.pod) {
+			v.podSeen = time.Now()
+		}
+		if w == nil || time.Since(v.podSeen) > replacedWithin {
+			continue
+		}
+		filler := slices.IndexFunc(w.Pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" && !v.others.Has(pod.UID) })
+		if filler < 0 {
+			open = append(open, v)
+			continue
+		}
+		for _, later := range c.vacancies[i+1:] {
+			later.others.Insert(w.Pods[filler].UID)
+		}
+	}
+	c.vacancies = open
+	return open
+}

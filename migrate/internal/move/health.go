@@ -1,0 +1,83 @@
+package move
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// health is how many ready pods each workload had before it was touched.
+type health map[workload.Ref]int32
+
+func notedOn(node *corev1.Node) health {
+	noted := health{}
+	if json.Unmarshal([]byte(node.Annotations[cluster.EvictingMark]), &noted) != nil || noted == nil {
+		// Absent or damaged, it is written anew.
+		return health{}
+	}
+	return noted
+}
+
+func (h health) merge(other health) {
+	for ref, ready := range other {
+		h[ref] = max(h[ref], ready)
+	}
+}
+
+// noteHealth writes on the node how healthy its pods' workloads are, before any
+// is evicted. A resumed drain then still waits for the replacements, and
+// does not take a workload that it has weakened for one that was always so.
+func (l *loop) noteHealth(ctx context.Context, view *cluster.View, n *node) error {
+	known := len(n.before)
+	for _, pod := range view.Tenants(n.Name) {
+		w := view.Workloads.Of(pod)
+		if _, found := n.before[w.Ref]; !found && w.DrainMove() != workload.Wait && w.DrainMove() != workload.Remove {
+			// Another node may have taken a pod of it already.
+			n.before[w.Ref] = max(w.Ready(), l.before[w.Ref])
+		}
+	}
+	if len(n.before) == known {
+		return nil
+	}
+	l.before.merge(n.before)
+	text, err := json.Marshal(n.before)
+	if err != nil {
+		return err
+	}
+	return l.run.Cluster.ChangeNode(ctx, n.Name, func(live *corev1.Node) {
+		metav1.SetMetaDataAnnotation(&live.ObjectMeta, cluster.EvictingMark, string(text))
+	})
+}
+
+// whole is how many ready pods the workload has when none is missing.
+func (h health) whole(w *workload.Workload) int32 {
+	if w.Scalable() && w.Object != nil {
+		return w.Replicas
+	}
+	// Another kind of controller does not tell us what it wants.
+	return max(h[w.Ref], w.Replicas)
+}
+
+// shortfalls returns the node's workloads that are less healthy than they were.
+// One that only blocks the node, having lost no pod there, is left out.
+func (l *loop) shortfalls(view *cluster.View, n *node) []run.Obstacle {
+	var obstacles []run.Obstacle
+	for _, ref := range slices.SortedFunc(maps.Keys(n.before), workload.Ref.Compare) {
+		w := view.Workloads.Get(ref)
+		if w == nil || !n.moved[ref] && slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return n.blocked[pod.UID] }) {
+			continue
+		}
+		if ready, wanted := l.evictor.Ready(w), min(n.before[ref], l.before.whole(w)); ready < wanted {
+			obstacles = append(obstacles, run.Unhealthy(w, ready, wanted))
+		}
+	}
+	return obstacles
+}

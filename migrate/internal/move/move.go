@@ -1,0 +1,223 @@
+// Package move empties nodes without taking more from a workload than it can spare.
+// One loop takes each node through its states, and no turn of it waits for anything.
+package move
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/evict"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// Fleet is the nodes to empty, and the way to remove them. It may grow or shrink meanwhile.
+type Fleet interface {
+	// List returns the groups, always in the same order, having cordoned every node that their pods must not land on.
+	List(context.Context, *cluster.View) ([]Group, error)
+	// Remove takes an empty node of the group at that place towards its end, and is called until there is no obstacle.
+	// It calls ConfirmEmpty just before what cannot be taken back.
+	Remove(ctx context.Context, group int, node *corev1.Node) ([]run.Obstacle, error)
+	// Tend is called on each turn for a group whose drain has begun. Once the group has no nodes, it is done when there is no obstacle.
+	Tend(ctx context.Context, view *cluster.View, group int) ([]run.Obstacle, error)
+}
+
+// Group is a part of a fleet. Its nodes begin before those of the next.
+type Group struct {
+	// Name says what the nodes are, such as "group web".
+	Name string
+	// Nodes have pods to lose, or have yet to be removed.
+	Nodes []*corev1.Node
+	// Terminating have been removed, and still exist.
+	Terminating []*corev1.Node
+	// Unproved are the pools that its pods go to and that need a canary.
+	Unproved []string
+}
+
+type loop struct {
+	run     *run.Run
+	fleet   Fleet
+	room    *capacity.Reserver
+	evictor *evict.Evictor
+	// protected workloads get do-not-disrupt as they move.
+	protected map[workload.Ref]bool
+
+	groups []Group
+	// Among nodes, those that are under way are in the order in which they were admitted.
+	nodes []*node
+	// before merges the nodes' notes of health.
+	before health
+	// rolling holds the rollouts that are moving a workload now.
+	rolling map[workload.Ref]*roll
+}
+
+// Drain empties and removes the fleet's nodes. name says what they are.
+func Drain(ctx context.Context, r *run.Run, name string, fleet Fleet) error {
+	room := capacity.NewOverlapping(r)
+	l := &loop{run: r, fleet: fleet, room: room, evictor: evict.New(r, room), protected: r.Plan.DoNotDisrupt(), rolling: map[workload.Ref]*roll{}}
+	if err := l.begin(ctx); err != nil {
+		return err
+	}
+	err := r.Follow(ctx, name, func(view *cluster.View) ([]run.Obstacle, error) { return l.turn(ctx, view, name) })
+	if err != nil {
+		return err
+	}
+	return room.Close(ctx)
+}
+
+// begin allows for what an interrupted run left under way, and in a rollback books the room that is scarce.
+func (l *loop) begin(ctx context.Context) error {
+	view, err := l.run.Cluster.View(ctx)
+	if err == nil {
+		err = l.list(ctx, view)
+	}
+	if err != nil {
+		return err
+	}
+	var needs, evicted []capacity.Need
+	for _, n := range l.nodes {
+		if l.inspect(view, n); !n.needsConsent {
+			needs = append(needs, l.needsOn(view, n)...)
+		}
+		// A StatefulSet makes the replacement only once the pod has gone.
+		for _, pod := range view.Tenants(n.Name) {
+			if w := view.Workloads.Of(pod); pod.DeletionTimestamp != nil && w.Ref.Kind == workload.StatefulSet && n.begun() {
+				evicted = append(evicted, capacity.Need{Pod: pod, Workload: w})
+			}
+		}
+	}
+	l.room.Expect(evicted...)
+	if !l.run.Backward {
+		return nil
+	}
+	return l.room.Book(ctx, view, append(needs, evicted...))
+}
+
+func (l *loop) turn(ctx context.Context, view *cluster.View, name string) ([]run.Obstacle, error) {
+	if err := l.list(ctx, view); err != nil {
+		return nil, err
+	}
+	// Rollouts go first, so that one that has just finished is not started again from an older view.
+	rollouts, err := l.advanceRollouts(ctx, view)
+	if err != nil {
+		return nil, err
+	}
+	// Nodes settle before any eviction, which would leave their workloads short again.
+	// Removals come last, since they are slow and would leave the other stages an old view.
+	for _, stage := range []func(context.Context, *cluster.View) error{l.settle, l.admit, l.reserve, l.start, l.evict, l.remove, l.room.Tend} {
+		if err := stage(ctx, view); err != nil {
+			return nil, err
+		}
+	}
+	rest, err := l.tendGroups(ctx, view)
+	if err != nil {
+		return nil, err
+	}
+	obstacles := slices.Concat(rollouts, l.obstacles(), rest)
+	if len(l.nodes) == 0 {
+		return obstacles, nil
+	}
+	if len(rollouts)+len(rest) == 0 && !slices.ContainsFunc(l.nodes, func(n *node) bool { return !n.needsConsent }) {
+		return nil, &run.Blocked{Summary: "the drain of " + name + " needs consent", Obstacles: obstacles}
+	}
+	return append(obstacles, l.workLeft(view)), nil
+}
+
+// list brings the nodes in line with the fleet.
+func (l *loop) list(ctx context.Context, view *cluster.View) (err error) {
+	if l.groups, err = l.fleet.List(ctx, view); err != nil {
+		return err
+	}
+	l.nodes = l.in(queued, reserving, evicting, removing)
+	known, listed := map[string]*node{}, map[string]bool{}
+	for _, n := range l.nodes {
+		known[n.Name] = n
+	}
+	l.before = health{}
+	for i, group := range l.groups {
+		for _, live := range group.Nodes {
+			n := known[live.Name]
+			if n == nil {
+				n = &node{group: i, before: notedOn(live), moved: map[workload.Ref]bool{}}
+				l.nodes = append(l.nodes, n)
+			}
+			n.Node, listed[live.Name] = live, true
+			l.before.merge(n.before)
+		}
+	}
+	l.nodes = slices.DeleteFunc(l.nodes, func(n *node) bool { return !listed[n.Name] })
+	return nil
+}
+
+func (l *loop) remove(ctx context.Context, _ *cluster.View) error {
+	for _, n := range l.in(removing) {
+		obstacles, err := l.fleet.Remove(ctx, n.group, n.Node)
+		switch {
+		case errors.Is(err, errOccupied):
+			n.enter(evicting)
+		case err != nil:
+			return err
+		case len(obstacles) == 0:
+			n.enter(removed)
+		}
+		n.obstacles = obstacles
+	}
+	return nil
+}
+
+func (l *loop) tendGroups(ctx context.Context, view *cluster.View) ([]run.Obstacle, error) {
+	var all []run.Obstacle
+	for i, group := range l.groups {
+		if len(group.Nodes) > 0 && !slices.ContainsFunc(l.nodes, func(n *node) bool { return n.group == i && n.state != queued }) {
+			continue
+		}
+		obstacles, err := l.fleet.Tend(ctx, view, i)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, obstacles...)
+	}
+	return all, nil
+}
+
+// obstacles returns those of the nodes that are under way, and then what blocks the others.
+func (l *loop) obstacles() []run.Obstacle {
+	var moving, blocking []run.Obstacle
+	for _, n := range l.nodes {
+		moving, blocking = append(moving, n.obstacles...), append(blocking, n.blockers...)
+	}
+	return append(moving, blocking...)
+}
+
+// workLeft outweighs the other obstacles, which come and go, so that each eviction and each removal counts as progress.
+func (l *loop) workLeft(view *cluster.View) run.Obstacle {
+	const step = 1000
+	obstacle := run.Obstacle{What: run.Count(len(l.nodes), "node") + " to go"}
+	for _, n := range l.nodes {
+		obstacle.Weight += step * (1 + len(slices.DeleteFunc(view.Tenants(n.Name), l.evictor.Evicted)))
+	}
+	return obstacle
+}
+
+var errOccupied = errors.New("the node has a pod")
+
+// ConfirmEmpty asks the API server itself. If a pod has arrived, its error has the node drained again.
+func ConfirmEmpty(ctx context.Context, c *cluster.Cluster, node *corev1.Node) error {
+	pods, err := cluster.Fetch(ctx, func(ctx context.Context) (*corev1.PodList, error) {
+		return c.Kube.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node.Name})
+	})
+	if err != nil {
+		return fmt.Errorf("listing the pods of node %s: %w", node.Name, err)
+	}
+	if slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.Spec.NodeName == node.Name && cluster.IsTenant(&pod) }) {
+		return errOccupied
+	}
+	return nil
+}

@@ -1,0 +1,132 @@
+package move
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// batchesAtOnce bounds the extra nodes: while one batch of nodes is emptied, room for one more comes up.
+const batchesAtOnce = 2
+
+// admit chooses the queued nodes to make room for.
+func (l *loop) admit(_ context.Context, view *cluster.View) error {
+	most := batchesAtOnce * l.run.Plan.Settings.Pace.BatchNodes
+	places := most - len(l.in(reserving, evicting, removing))
+	if places <= 0 {
+		return nil
+	}
+	var free, blocked []*node
+	for _, n := range l.in(queued) {
+		if l.inspect(view, n); len(n.blockers) == 0 {
+			free = append(free, n)
+		} else {
+			l.name(n)
+			blocked = append(blocked, n)
+		}
+	}
+	for ; places > 0 && len(free) > 0; places-- {
+		next := l.best(view, free)
+		l.take(next)
+		free = lo.Without(free, next)
+	}
+	// With nothing else to do, a blocked node's other pods can go, which may be what it waits for.
+	// Their room is extra for as long as the node stays, so it counts against the bound.
+	halfEmpty := lo.CountBy(blocked, (*node).begun)
+	for _, n := range blocked {
+		if places > 0 && (n.begun() || places > halfEmpty) && slices.ContainsFunc(n.movable(view), func(pod *corev1.Pod) bool { return !l.evictor.Evicted(pod) }) {
+			l.take(n)
+			places--
+		}
+	}
+	return nil
+}
+
+// take puts the node behind those that were admitted before it.
+func (l *loop) take(n *node) {
+	l.nodes = append(lo.Without(l.nodes, n), n)
+	n.enter(reserving)
+}
+
+// best returns a node that was begun before, or else one of the first group. Since a workload spares
+// few pods at a time, it takes the one that has least in common with the nodes under way.
+func (l *loop) best(view *cluster.View, nodes []*node) *node {
+	if begun := lo.Filter(nodes, func(n *node, _ int) bool { return n.begun() }); len(begun) > 0 {
+		nodes = begun
+	}
+	first := slices.MinFunc(nodes, func(a, b *node) int { return cmp.Compare(a.group, b.group) }).group
+	busy := map[*workload.Workload]int{}
+	for _, n := range l.in(reserving, evicting) {
+		for _, pod := range view.Tenants(n.Name) {
+			busy[view.Workloads.Of(pod)]++
+		}
+	}
+	var best *node
+	least := math.MaxInt
+	for _, n := range nodes {
+		if n.group != first {
+			continue
+		}
+		if shared := lo.SumBy(view.Tenants(n.Name), func(pod *corev1.Pod) int { return busy[view.Workloads.Of(pod)] }); shared < least {
+			best, least = n, shared
+		}
+	}
+	return best
+}
+
+func (l *loop) reserve(ctx context.Context, view *cluster.View) error {
+	for _, n := range l.in(reserving) {
+		followers, needs := lo.FilterReject(l.needsOn(view, n), func(need capacity.Need, _ int) bool { return need.Follows() })
+		obstacles, err := l.room.Reserve(ctx, view, needs...)
+		if err == nil {
+			// The node does not wait for these, which may have no room until it has begun.
+			_, err = l.room.Reserve(ctx, view, followers...)
+		}
+		if err != nil {
+			return err
+		}
+		n.obstacles, n.hasRoom = obstacles, len(obstacles) == 0
+	}
+	return nil
+}
+
+// start lets the nodes that have room begin, a batch at most, and none ahead of an earlier group.
+func (l *loop) start(ctx context.Context, view *cluster.View) error {
+	started := map[int]bool{}
+	for _, n := range l.in(reserving) {
+		if !n.hasRoom || len(l.in(evicting)) >= l.run.Plan.Settings.Pace.BatchNodes || !n.begun() && l.waitsBefore(n.group) {
+			continue
+		}
+		if !l.passesCanaries(view, n) {
+			continue
+		}
+		if err := l.noteHealth(ctx, view, n); err != nil {
+			return err
+		}
+		n.enter(evicting)
+		started[n.group] = true
+	}
+	for _, group := range slices.Sorted(maps.Keys(started)) {
+		now := lo.CountBy(l.in(evicting), func(n *node) bool { return n.group == group })
+		l.run.Say("%s: %s to go, draining %d now", l.groups[group].Name, run.Count(len(l.groups[group].Nodes), "node"), now)
+	}
+	return nil
+}
+
+// waitsBefore reports whether a node of an earlier group is about to begin. One that is blocked, or has long had no room, is not.
+func (l *loop) waitsBefore(group int) bool {
+	return slices.ContainsFunc(l.in(reserving), func(n *node) bool {
+		return n.group < group && len(n.blockers) == 0 && (n.hasRoom || time.Since(n.since) < l.patience())
+	})
+}

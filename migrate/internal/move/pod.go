@@ -1,0 +1,153 @@
+package move
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/samber/lo"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/evict"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/rollout"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/config"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// roll is a rollout that moves a workload. Each has its own Roller, since the same change may be needed twice.
+type roll struct {
+	change rollout.Change
+	roller *rollout.Roller
+}
+
+func (l *loop) evict(ctx context.Context, view *cluster.View) error {
+	for _, n := range l.in(evicting) {
+		// A pod that tolerates the cordon may have arrived.
+		if err := l.noteHealth(ctx, view, n); err != nil {
+			return err
+		}
+		pods := n.movable(view)
+		for _, pod := range pods {
+			obstacles, err := l.move(ctx, view, n, pod)
+			if err != nil {
+				return err
+			}
+			n.obstacles = append(n.obstacles, obstacles...)
+		}
+		if len(pods) > 0 {
+			n.obstacles = append(n.obstacles, l.shortfalls(view, n)...)
+		}
+	}
+	return nil
+}
+
+// move takes one pod a step towards leaving its node.
+func (l *loop) move(ctx context.Context, view *cluster.View, n *node, pod *corev1.Pod) ([]run.Obstacle, error) {
+	w := view.Workloads.Of(pod)
+	if l.evictor.Evicted(pod) {
+		n.moved[w.Ref] = true
+		return []run.Obstacle{evict.ShuttingDown(view, pod)}, nil
+	}
+	if l.rolling[w.Ref] == nil {
+		if obstacles := l.couldLandOnTerminating(pod); len(obstacles) > 0 {
+			return obstacles, nil
+		}
+		change, rolls := l.rolloutFor(w, pod)
+		if !rolls {
+			obstacles, err := l.evictor.Try(ctx, view, capacity.Need{Pod: pod, Workload: w}, l.before.whole(w))
+			n.moved[w.Ref] = n.moved[w.Ref] || l.evictor.Evicted(pod)
+			return obstacles, err
+		}
+		l.rolling[w.Ref] = &roll{change, rollout.NewRoller(l.run, l.room)}
+	}
+	n.moved[w.Ref] = true
+	return []run.Obstacle{{What: "pod " + cluster.PodName(pod) + " leaves with the rollout of " + w.Ref.String()}}, nil
+}
+
+// blocker returns what keeps the pod where it is, and is none of the drain's own doing.
+func (l *loop) blocker(view *cluster.View, pod *corev1.Pod) (run.Obstacle, bool) {
+	w := view.Workloads.Of(pod)
+	if l.evictor.Evicted(pod) || l.rolling[w.Ref] != nil {
+		return run.Obstacle{}, false
+	}
+	if w.DrainMove() == workload.Wait && !l.run.Allows(config.InterruptJob, w.Ref) {
+		return run.Obstacle{
+			What:     "pod " + cluster.PodName(pod) + " of " + w.Ref.String() + " is still running",
+			Fix:      "let it finish, or " + run.ConsentFix(config.InterruptJob, w.Ref.String()),
+			Patience: l.run.Plan.Settings.Pace.JobTimeout.Duration,
+		}, true
+	}
+	if change, rolls := l.rolloutFor(w, pod); rolls {
+		return run.Unhealthy(w, w.Ready(), w.Replicas), len(change.Add) > 0 && !change.InEffect(w.Template) && w.Ready() < w.Replicas
+	}
+	return l.evictor.Blocked(w, pod, l.before.whole(w), l.patience())
+}
+
+// rolloutFor returns the template change that moves the pod, if one should.
+func (l *loop) rolloutFor(w *workload.Workload, pod *corev1.Pod) (rollout.Change, bool) {
+	// Undone with cutover: as long as the pods stay on Karpenter's nodes, so do these edits.
+	change := rollout.Change{Ref: w.Ref, Phase: plan.Cutover}
+	if l.run.Backward {
+		change.Phase = plan.Retire
+	}
+	surges := w.DrainMove() == workload.Surge
+	canRoll := w.RollsSafely() || w.DrainMove() == workload.Restart && w.Object != nil
+	protect := rollout.Change{Add: []workload.Edit{workload.DoNotDisrupt}}
+	rolled := rollout.Change{Add: []workload.Edit{workload.Roll}}
+	switch {
+	case w.Ready() == 0 && !rollout.Rolling(w):
+		// Nothing of it is up, so there is nothing to keep up, and a rollout would never finish.
+		return change, false
+	case l.protected[w.Ref] && !l.run.Backward && canRoll && !protect.Reached(pod) && !paused(w):
+		change.Add = protect.Add
+	case !surges:
+		return change, false
+	case rolled.Reached(pod):
+		change.Remove = rolled.Add
+	default:
+		change.Add = rolled.Add
+	}
+	return change, true
+}
+
+func (l *loop) advanceRollouts(ctx context.Context, view *cluster.View) ([]run.Obstacle, error) {
+	var all []run.Obstacle
+	for _, ref := range slices.SortedFunc(maps.Keys(l.rolling), workload.Ref.Compare) {
+		obstacles, err := l.rolling[ref].roller.Advance(ctx, view, l.rolling[ref].change)
+		if err != nil {
+			return nil, err
+		}
+		if len(obstacles) == 0 {
+			delete(l.rolling, ref)
+		}
+		all = append(all, obstacles...)
+	}
+	return all, nil
+}
+
+// needsOn returns the node's pods that need room elsewhere, and are neither blocked nor on their way.
+func (l *loop) needsOn(view *cluster.View, n *node) []capacity.Need {
+	return slices.DeleteFunc(needsOf(view, n.movable(view)), func(need capacity.Need) bool {
+		return l.rolling[need.Workload.Ref] != nil || l.evictor.Evicted(need.Pod) || need.Workload.DrainMove() == workload.Remove
+	})
+}
+
+func needsOf(view *cluster.View, pods []*corev1.Pod) []capacity.Need {
+	return lo.Map(pods, func(pod *corev1.Pod, _ int) capacity.Need {
+		return capacity.Need{Pod: pod, Workload: view.Workloads.Of(pod)}
+	})
+}
+
+// paused reports whether a change of template would leave the pods as they are.
+func paused(w *workload.Workload) bool {
+	if deployment, ok := w.Object.(*appsv1.Deployment); ok {
+		return deployment.Spec.Paused
+	}
+	_, _, rolls := w.Rollout()
+	return !rolls
+}
