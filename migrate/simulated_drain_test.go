@@ -128,7 +128,7 @@ func TestAJobHoldsOnlyItsNode(t *testing.T) {
 		if early != 5 || len(log.terminations) != 6 {
 			s.t.Errorf("%d of %d instances went while the Job ran, and all but one should", early, len(log.terminations))
 		}
-		if !s.said("node "+held+" of group a is set aside") || !s.said("Job/default/backfill is still running. To unblock it: let it finish, or add `consent") {
+		if !s.said("group a: node "+held+" is set aside") || !s.said("Job/default/backfill is still running. To unblock it: let it finish, or add `consent") {
 			s.t.Error("the node should be named, with what would unblock it")
 		}
 		s.settled()
@@ -151,7 +151,7 @@ func TestAPDBHoldsOnlyTheNodesOfItsPods(t *testing.T) {
 			}
 		})
 		s.failedWith(err, "PDB default/a-0 allows no disruption", "loosen the PDB")
-		if left := s.oldNodes(); !lo.ElementsMatch(left, held) || !s.said("node "+held[0]+" of group a is set aside") {
+		if left := s.oldNodes(); !lo.ElementsMatch(left, held) || !s.said("group a: node "+held[0]+" is set aside") {
 			s.t.Errorf("the nodes %v are left, and only %v should be, by name", left, held)
 		}
 		allow("1")
@@ -279,13 +279,19 @@ func TestBootsOverlapEvictionsWithinTwoBatchesOfExtraNodes(t *testing.T) {
 
 // A StatefulSet's room stays free for the whole of the old pod's grace period, while the next nodes ask for theirs.
 func TestRoomWaitsForASlowReplacementWhileOtherNodesGoOn(t *testing.T) {
-	c := fullGroups(5, "b")
-	team := map[string]string{"team": "b"}
-	c.AddGroup(fixtures.Group{Name: "a", Nodes: 2, Labels: team, Zones: []string{"us-east-1a"}})
+	const grace = 2 * time.Minute
+	c := fullGroups(0)
+	c.AddGroup(fixtures.Group{Name: "a", Nodes: 10, Max: 20, Labels: map[string]string{"team": "a"}, Zones: []string{"us-east-1a"}})
 	slow := c.AddStatefulSet(fixtures.Workload{Name: "slow", Replicas: 2, CPU: "1500m", Group: "a"}, "")
-	*slow.Spec.Template.Spec.TerminationGracePeriodSeconds = 120
-	drainScene(t, c, byCordon, 2).play(t, func(s *simulated) {
-		s.mustDrain()
+	*slow.Spec.Template.Spec.TerminationGracePeriodSeconds = int64(grace.Seconds())
+	for i := range 4 {
+		c.AddDeployment(fixtures.Workload{Name: fmt.Sprint("quick-", i), Replicas: 2, CPU: "1500m", Group: "a"})
+	}
+	drainScene(t, c, byCordon, 3).play(t, func(s *simulated) {
+		log := s.mustDrain()
+		if last := log.terminations[len(log.terminations)-1]; last.Sub(log.terminations[7]) < grace/2 {
+			s.t.Error("the other nodes should not wait for the slow pod")
+		}
 		s.settled()
 	})
 }

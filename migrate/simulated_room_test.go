@@ -101,7 +101,7 @@ func TestRoomBookedAheadGivesWayToANewPod(t *testing.T) {
 		}
 		s.failedWith(s.runAs(operator, migrate.Options{Timeout: 2 * time.Minute}, backTo("")), "raise the maximum size")
 		// The rollback stops for want of one pod's room, but it is a placeholder that goes without.
-		if !s.said("giving up the room reserved") || s.said("StatefulSet/default/large has 1 of 2") {
+		if !s.said("giving up the room reserved") || s.said("large-0 is Pending") || s.said("large-1 is Pending") {
 			s.t.Error("the new pod should get booked room, and not that of an evicted pod")
 		}
 		s.settled()

@@ -83,13 +83,18 @@ func (l *loop) begin(ctx context.Context) error {
 	}
 	var needs, evicted []capacity.Need
 	for _, n := range l.nodes {
-		if l.inspect(view, n); !n.needsConsent {
-			needs = append(needs, l.needsOn(view, n)...)
+		if len(Holdups(l.run, view, n.Node)) > 0 {
+			continue
 		}
-		// A StatefulSet makes the replacement only once the pod has gone.
-		for _, pod := range view.Tenants(n.Name) {
-			if w := view.Workloads.Of(pod); pod.DeletionTimestamp != nil && w.Ref.Kind == workload.StatefulSet && n.begun() {
-				evicted = append(evicted, capacity.Need{Pod: pod, Workload: w})
+		for _, need := range needsOf(view, view.Tenants(n.Name)) {
+			switch w := need.Workload; {
+			case need.Pod.DeletionTimestamp != nil:
+				// A StatefulSet makes the replacement only once the pod has gone.
+				if w.Ref.Kind == workload.StatefulSet {
+					evicted = append(evicted, need)
+				}
+			case !l.waitsFor(w) && w.DrainMove() != workload.Remove:
+				needs = append(needs, need)
 			}
 		}
 	}

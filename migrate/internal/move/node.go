@@ -124,6 +124,6 @@ func (l *loop) name(n *node) {
 	// The fix stays the same while the counts in a blocker change.
 	if n.named != blocker.Fix {
 		n.named = blocker.Fix
-		l.run.Warn("node %s of %s is set aside, and the others go on: %s. To unblock it: %s", n.Name, l.groups[n.group].Name, blocker.What, blocker.Fix)
+		l.run.Warn("%s: node %s is set aside, and the others go on: %s. To unblock it: %s", l.groups[n.group].Name, n.Name, blocker.What, blocker.Fix)
 	}
 }

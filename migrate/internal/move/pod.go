@@ -75,7 +75,7 @@ func (l *loop) blocker(view *cluster.View, pod *corev1.Pod) (run.Obstacle, bool)
 	if l.evictor.Evicted(pod) || l.rolling[w.Ref] != nil {
 		return run.Obstacle{}, false
 	}
-	if w.DrainMove() == workload.Wait && !l.run.Allows(config.InterruptJob, w.Ref) {
+	if l.waitsFor(w) {
 		return run.Obstacle{
 			What:     "pod " + cluster.PodName(pod) + " of " + w.Ref.String() + " is still running",
 			Fix:      "let it finish, or " + run.ConsentFix(config.InterruptJob, w.Ref.String()),
@@ -86,6 +86,10 @@ func (l *loop) blocker(view *cluster.View, pod *corev1.Pod) (run.Obstacle, bool)
 		return run.Unhealthy(w, w.Ready(), w.Replicas), len(change.Add) > 0 && !change.InEffect(w.Template) && w.Ready() < w.Replicas
 	}
 	return l.evictor.Blocked(w, pod, l.before.whole(w), l.patience())
+}
+
+func (l *loop) waitsFor(w *workload.Workload) bool {
+	return w.DrainMove() == workload.Wait && !l.run.Allows(config.InterruptJob, w.Ref)
 }
 
 // rolloutFor returns the template change that moves the pod, if one should.
