@@ -37,7 +37,7 @@ func (c *Reserver) Secure(ctx context.Context, view *cluster.View, needs ...Need
 		if rival := rivalOn(node, waiting); rival != nil {
 			var err error
 			// One that the scheduler has not tried yet may fit on this very node.
-			if c.canSeal(node) && cluster.IsUnschedulable(rival) {
+			if cluster.IsUnschedulable(rival) {
 				err = c.seal(ctx, node)
 			}
 			return []run.Obstacle{c.noRoom(rival, "pod "+rival.Annotations[standsForAnnotation])}, err

@@ -2,10 +2,12 @@ package capacity
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
@@ -27,12 +29,12 @@ func isSealed(node *corev1.Node) bool { return node != nil && node.Labels[sealLa
 
 // canSeal is false for a group's node: Cluster Autoscaler would take the label for one that the whole group has.
 func (c *Reserver) canSeal(node *corev1.Node) bool {
-	return c.overlaps && node != nil && cluster.PoolOf(node) != "" && !c.run.Backward
+	return c.overlaps && cluster.PoolOf(node) != "" && !c.run.Backward
 }
 
-// seal labels the node. Act on that only once a view shows it, by when the scheduler knows too.
+// seal labels the node, if it can. Act on that only once a view shows it, by when the scheduler knows too.
 func (c *Reserver) seal(ctx context.Context, node *corev1.Node) error {
-	if time.Since(c.sealed[node.Name]) <= sealLasts {
+	if !c.canSeal(node) || time.Since(c.sealed[node.Name]) <= sealLasts {
 		return nil
 	}
 	c.sealed[node.Name] = time.Now()
@@ -46,14 +48,15 @@ func (c *Reserver) guardVacancies(ctx context.Context, view *cluster.View, need 
 	}
 	var obstacles []run.Obstacle
 	for _, open := range c.openVacancies(view) {
-		node := open.node
-		if node != nil {
-			if node = view.Node(node.Name); node == nil || isSealed(node) {
+		if open.node == nil {
+			obstacles = []run.Obstacle{open.holdsUp(need.Pod)}
+		}
+		for _, name := range sets.List(open.places) {
+			node := view.Node(name)
+			if node == nil || isSealed(node) {
 				continue
 			}
-		}
-		obstacles = []run.Obstacle{open.holdsUp(need.Pod)}
-		if c.canSeal(node) {
+			obstacles = []run.Obstacle{open.holdsUp(need.Pod)}
 			if err := c.seal(ctx, node); err != nil {
 				return nil, err
 			}
@@ -62,13 +65,15 @@ func (c *Reserver) guardVacancies(ctx context.Context, view *cluster.View, need 
 	return obstacles, nil
 }
 
-// liftSeals waits until no vacancy is open, since the scheduler may give one replacement another's room.
+// liftSeals opens the nodes on which no replacement's room is left.
 func (c *Reserver) liftSeals(ctx context.Context, view *cluster.View) error {
-	if len(c.sealed) == 0 || len(c.openVacancies(view)) > 0 {
+	if len(c.sealed) == 0 {
 		return nil
 	}
+	open := c.openVacancies(view)
 	return unseal(ctx, c.run.Cluster, view.NodesWhere(func(node *corev1.Node) bool {
-		return isSealed(node) && time.Since(c.sealed[node.Name]) > sealLasts
+		return isSealed(node) && time.Since(c.sealed[node.Name]) > sealLasts &&
+			!slices.ContainsFunc(open, func(v vacancy) bool { return v.places.Has(node.Name) })
 	}))
 }
 

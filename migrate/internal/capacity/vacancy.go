@@ -23,6 +23,8 @@ type vacancy struct {
 	ref workload.Ref
 	// node is nil if an earlier run released the room.
 	node *corev1.Node
+	// places names the nodes where the room may be by now, since other replacements can swap theirs for it.
+	places sets.Set[string]
 	// since is when it was released, and podSeen when the old pod last existed.
 	since, podSeen time.Time
 	// others holds the workload's pods that are not the replacement.
@@ -30,7 +32,13 @@ type vacancy struct {
 }
 
 func vacancyFor(need Need, node *corev1.Node) vacancy {
-	v := vacancy{pod: need.Pod, ref: need.Workload.Ref, node: node, since: time.Now(), podSeen: time.Now(), others: sets.New[types.UID]()}
+	v := vacancy{
+		pod: need.Pod, ref: need.Workload.Ref, node: node, since: time.Now(), podSeen: time.Now(),
+		places: sets.New[string](), others: sets.New[types.UID](),
+	}
+	if node != nil {
+		v.places.Insert(node.Name)
+	}
 	for _, pod := range need.Workload.Pods {
 		if pod.Spec.NodeName != "" {
 			v.others.Insert(pod.UID)
@@ -63,7 +71,7 @@ func (c *Reserver) Expect(needs ...Need) {
 // openVacancies forgets the vacancies that have been filled, or never will be, and returns the rest.
 func (c *Reserver) openVacancies(view *cluster.View) []vacancy {
 	var open []vacancy
-	for i, v := range c.vacancies {
+	for _, v := range c.vacancies {
 		w := view.Workloads.Get(v.ref)
 		if view.Has(v.pod) {
 			v.podSeen = time.Now()
@@ -76,8 +84,12 @@ func (c *Reserver) openVacancies(view *cluster.View) []vacancy {
 			open = append(open, v)
 			continue
 		}
-		for _, later := range c.vacancies[i+1:] {
-			later.others.Insert(w.Pods[filler].UID)
+		pod := w.Pods[filler]
+		for _, other := range c.vacancies {
+			other.others.Insert(pod.UID)
+			if !v.places.Has(pod.Spec.NodeName) && other.places.Has(pod.Spec.NodeName) {
+				other.places.Insert(v.places.UnsortedList()...)
+			}
 		}
 	}
 	c.vacancies = open
