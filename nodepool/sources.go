@@ -8,9 +8,9 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
-	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup/shell"
 	"github.com/karpentermigrate/karpenter-migrate/nodepool/internal/rules"
 )
 
@@ -19,8 +19,8 @@ func (c *conversion) checkSources() {
 	g, launch := c.group, c.group.Launch
 	setting, name := c.groupField("LaunchTemplate", "LaunchTemplate"), cmp.Or(launch.ID, launch.Name)
 	value := name + " version " + launch.Version
-	fix := "Add to the input the output of:\naws ec2 describe-launch-template-versions" +
-		" --launch-template-id " + shellWord(launch.ID) + " --versions " + shellWord(launch.Version)
+	fix := "Add to the input the output of:\n" +
+		shell.Command("aws", "ec2", "describe-launch-template-versions", "--launch-template-id", launch.ID, "--versions", launch.Version)
 	if launch.Version == "" {
 		setting, value = "asg.LaunchConfigurationName", name
 	}
@@ -47,11 +47,6 @@ func (c *conversion) quietAssumptions() {
 			c.ledger[i].Code = ""
 		}
 	}
-}
-
-func shellWord(text string) string {
-	word, _ := syntax.Quote(strings.ReplaceAll(text, "\x00", `\x00`), syntax.LangBash) // Only a NUL cannot be quoted.
-	return word
 }
 
 // recordTheRest accounts for every setting that no feature converts.

@@ -123,9 +123,8 @@ func (c *conversion) checkNodeTaints() {
 		return
 	}
 	for _, taint := range c.group.Nodes[0].Spec.Taints {
-		passing := IsStartupTaint(taint.Key, c.scaling) || strings.HasSuffix(taint.Key, "ClusterAutoscaler") ||
-			inDomain(taint.Key, "node.kubernetes.io", "cloudprovider.kubernetes.io", "eks.amazonaws.com", "karpenter-migrate", "karpenter.sh")
-		if !passing && c.poolTaint(taint) == nil && c.nodesWith(taint) == len(c.group.Nodes) {
+		transient := IsStartupTaint(taint.Key, c.scaling) || nodegroup.IsTransientTaint(taint)
+		if !transient && c.poolTaint(taint) == nil && c.nodesWith(taint) == len(c.group.Nodes) {
 			c.dropped("node taint", taint.ToString(), "taint-on-nodes-only",
 				"Every node has the taint %s, which the group does not declare. "+
 					"New nodes lack it, so other pods can land on them.", taint.ToString())

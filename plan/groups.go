@@ -12,7 +12,6 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/nodepool"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/placement"
-	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/spelling"
 )
 
@@ -84,7 +83,7 @@ func commonTaints(nodes []*corev1.Node) []corev1.Taint {
 		lacksIt := func(node *corev1.Node) bool {
 			return !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) })
 		}
-		return slices.ContainsFunc(nodes, lacksIt) || podspec.IsPassing(taint)
+		return slices.ContainsFunc(nodes, lacksIt) || nodegroup.IsTransientTaint(taint)
 	})
 }
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
-	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 

@@ -9,10 +9,10 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup/autoscaler"
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup/shell"
 	"github.com/karpentermigrate/karpenter-migrate/plan/config"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/protect"
-	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -81,7 +81,7 @@ func patchRestartsNothing(w *workload.Workload) bool {
 func annotationAdvice(w *workload.Workload) string {
 	const patch = `{"metadata":{"annotations":{"` + karpv1.DoNotDisruptAnnotationKey + `":"true"}}}`
 	kubectl := func(patch string) string {
-		return wording.Command("kubectl", "--namespace", w.Ref.Namespace, "patch", strings.ToLower(w.Ref.Kind), w.Ref.Name, "--patch", patch)
+		return shell.Command("kubectl", "--namespace", w.Ref.Namespace, "patch", strings.ToLower(w.Ref.Kind), w.Ref.Name, "--patch", patch)
 	}
 	switch {
 	case w.Ref.Kind == workload.Pod:

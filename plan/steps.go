@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/config"
-	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup/shell"
 )
 
 // Narrow makes the container scale only the given groups, each written as
@@ -59,7 +61,7 @@ func selectGroups(container *corev1.Container, added []string) {
 	if script := findScript(container, nil); script != nil {
 		var quoted []string
 		for _, word := range added {
-			quoted = append(quoted, "'"+strings.ReplaceAll(word, "'", `'\''`)+"'")
+			quoted = append(quoted, shell.Quote(word))
 		}
 		script.selectGroups(quoted)
 		return

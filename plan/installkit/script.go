@@ -7,8 +7,8 @@ import (
 
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup/shell"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
-	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/report"
 )
 
@@ -18,20 +18,20 @@ const chart = "oci://public.ecr.aws/karpenter/karpenter"
 func (k kit) script() string {
 	var out strings.Builder
 	section := func(lines ...string) { out.WriteString(strings.Join(lines, "\n") + "\n\n") }
-	assign := func(name, value string) string { return name + "=" + wording.Command(value) }
+	assign := func(name, value string) string { return name + "=" + shell.Command(value) }
 
 	section("#!/usr/bin/env bash", "# Installs Karpenter. It needs the AWS CLI and Helm, and can be run again.",
 		"set -euo pipefail", `cd "$(dirname "$0")"`)
 	section(assign("cluster", k.cluster), assign("account", k.clusterARN.AccountID), assign("name", k.name), assign("version", k.chartVersion()),
 		"export "+assign("AWS_REGION", k.clusterARN.Region)+` AWS_PAGER=""`, `export AWS_DEFAULT_REGION="$AWS_REGION"`)
 	for _, warning := range k.warnings() {
-		section(wording.Command("printf", `Warning: %s\n`, report.Escape(warning)) + " >&2")
+		section(shell.Command("printf", `Warning: %s\n`, report.Escape(warning)) + " >&2")
 	}
 	section(`if [ "$(aws sts get-caller-identity --query Account --output text)" != "$account" ]; then`,
 		`  echo "These credentials are not for account $account." >&2`, "  exit 1", "fi")
 	if provider := k.oidcProvider(); provider != "" {
 		section("# The controller gets its role through the cluster's OIDC provider, which IAM must know.",
-			"aws iam get-open-id-connect-provider --open-id-connect-provider-arn "+wording.Command(k.iamARN("oidc-provider/"+provider))+" >/dev/null")
+			"aws iam get-open-id-connect-provider --open-id-connect-provider-arn "+shell.Command(k.iamARN("oidc-provider/"+provider))+" >/dev/null")
 	}
 	section("# The queue of spot interruptions and maintenance events.",
 		`aws cloudformation deploy --stack-name "$name" --template-file `+queueFile+" --no-fail-on-empty-changeset")
@@ -61,7 +61,7 @@ func (k kit) podIdentity(section func(...string)) {
 	}
 	section(`association=(--cluster-name "$cluster" --namespace `+namespace+" --service-account "+serviceAccount+")",
 		`if [ "$(aws eks list-pod-identity-associations "${association[@]}" --query 'length(associations)' --output text)" = 0 ]; then`,
-		`  aws eks create-pod-identity-association "${association[@]}" --role-arn `+wording.Command(k.iamARN("role/"+k.name)), "fi")
+		`  aws eks create-pod-identity-association "${association[@]}" --role-arn `+shell.Command(k.iamARN("role/"+k.name)), "fi")
 }
 
 // chartVersion asks for the newest patch of a release such as "1.8".

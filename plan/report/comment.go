@@ -5,7 +5,7 @@ import (
 	"html"
 	"strings"
 
-	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 )
 
 const (

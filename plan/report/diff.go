@@ -9,7 +9,7 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan"
-	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 )
 
 const noChanges = "No differences."

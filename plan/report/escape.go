@@ -6,7 +6,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup/shell"
 )
 
 // Escape returns text as one line that is safe to print on a terminal. Control
@@ -33,4 +33,4 @@ func escapeExcept(text, kept string) string {
 }
 
 // Command joins arguments into a line that a shell reads back as those arguments.
-func Command(args ...string) string { return wording.Command(args...) }
+func Command(args ...string) string { return shell.Command(args...) }

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan"
-	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 )
 
 // fact is one labelled line of a plan's overview.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
-	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 )
 
 // level is a finding's severity once waivers are counted, gravest first.

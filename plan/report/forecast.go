@@ -10,7 +10,7 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/forecast"
-	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan"
-	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 )
 
 func verdictSpan(verdict plan.Verdict) span {

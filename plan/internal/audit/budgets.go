@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup/shell"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
-	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -218,5 +218,5 @@ func missingBudget(m mover) finding.Finding {
 		return f
 	}
 	return f.WithFix("Add a PDB to its manifests. This prints one:\n%s --max-unavailable 1 --dry-run=client -o yaml",
-		wording.Command("kubectl", "create", "pdb", m.Ref.Name, "-n", m.Ref.Namespace, "--selector", selector.String()))
+		shell.Command("kubectl", "create", "pdb", m.Ref.Name, "-n", m.Ref.Namespace, "--selector", selector.String()))
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/forecast"
-	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 )
 
 func (c *cluster) size(g *group) int {

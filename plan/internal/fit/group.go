@@ -83,7 +83,7 @@ func (c *cluster) addGroups() {
 
 // lastingTaints leaves out the taints that come and go with a node's state.
 func lastingTaints(taints []corev1.Taint) scheduling.Taints {
-	return slices.DeleteFunc(podspec.HardTaints(taints), podspec.IsPassing)
+	return slices.DeleteFunc(podspec.HardTaints(taints), nodegroup.IsTransientTaint)
 }
 
 // spot reports whether all the group's nodes are spot.

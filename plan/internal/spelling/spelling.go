@@ -7,7 +7,7 @@ import (
 
 	"github.com/xrash/smetrics"
 
-	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 )
 
 // Closest returns the known name that is most like the given one, or "" if none is close.

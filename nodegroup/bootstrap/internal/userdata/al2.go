@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup/shell"
 )
 
 const bootstrapPath = "/etc/eks/bootstrap.sh"
@@ -172,10 +174,10 @@ func (r *reader) readOption(option, value string, at source) (command string) {
 		r.converted(at, "EC2NodeClass.instanceStorePolicy")
 	case option == "--local-disks":
 		r.kept(at)
-		return "setup-local-disks " + shellQuote(value) + "\n"
+		return "setup-local-disks " + shell.Quote(value) + "\n"
 	case option == "--containerd-config-file":
 		r.kept(at)
-		return "cp " + shellQuote(value) + " /etc/eks/containerd/containerd-config.toml\n"
+		return "cp " + shell.Quote(value) + " /etc/eks/containerd/containerd-config.toml\n"
 	default:
 		r.lost(at, "user-data-bootstrap-option", "Karpenter's call of bootstrap.sh cannot pass this option")
 	}

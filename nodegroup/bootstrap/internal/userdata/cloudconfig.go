@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup/shell"
 )
 
 // cloudConfig is the part of a cloud-config that can join a cluster.
@@ -179,7 +181,7 @@ func commandLines(commands []any) string {
 		}
 		args := commandArguments(command)
 		for i, arg := range args {
-			args[i] = shellQuote(arg)
+			args[i] = shell.Quote(arg)
 		}
 		out.WriteString(strings.Join(args, " ") + "\n")
 	}

@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup/shell"
 )
 
 // eksctl writes a node's settings to files, and scripts of its own that read them.
@@ -63,12 +65,12 @@ func (s *script) sourceEksctl(file string) bool {
 func (r *reader) eksctlScript(files map[string]string, at source) string {
 	merge := r.readEksctlExtra(files[eksctlExtra], at)
 	env := r.eksctlVariables()
-	call := bootstrapPath + " " + shellQuote(env["CLUSTER_NAME"])
+	call := bootstrapPath + " " + shell.Quote(env["CLUSTER_NAME"])
 	for _, option := range [][2]string{
 		{"--dns-cluster-ip", "CLUSTER_DNS"}, {"--kubelet-extra-args", "KUBELET_EXTRA_ARGS"},
 		{"--container-runtime", "CONTAINER_RUNTIME"}, {"--enable-local-outpost", "ENABLE_LOCAL_OUTPOST"},
 	} {
-		call += " " + option[0] + " " + shellQuote(env[option[1]])
+		call += " " + option[0] + " " + shell.Quote(env[option[1]])
 	}
 	return "#!/bin/bash\n" + merge + call + "\n"
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup/shell"
 )
 
 // flag is one kubelet flag.
@@ -180,7 +182,5 @@ func mergeCommand(config map[string]any) string {
 		return ""
 	}
 	const file = "/etc/kubernetes/kubelet/kubelet-config.json"
-	return fmt.Sprintf("jq %s %s > %[2]s.new && mv %[2]s.new %[2]s\n", shellQuote(". * "+string(settings)), file)
+	return fmt.Sprintf("jq %s %s > %[2]s.new && mv %[2]s.new %[2]s\n", shell.Quote(". * "+string(settings)), file)
 }
-
-func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -3,7 +3,7 @@ package wording_test
 import (
 	"testing"
 
-	"github.com/karpentermigrate/karpenter-migrate/plan/internal/wording"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 )
 
 func TestWording(t *testing.T) {
@@ -14,7 +14,6 @@ func TestWording(t *testing.T) {
 		{wording.Count(2, "EC2NodeClass"), "2 EC2NodeClasses"},
 		{wording.First(3, names), "a, b, c"},
 		{wording.First(2, names), "a, b and 1 more"},
-		{wording.Command("ls", "", "my plan", "a\x00"), `ls '' 'my plan' 'a\x00'`},
 	} {
 		if test.got != test.want {
 			t.Errorf("got %s, want %s", test.got, test.want)

@@ -1,11 +1,9 @@
-// Package wording writes the counts, lists and commands in messages.
+// Package wording writes the counts and lists in messages.
 package wording
 
 import (
 	"fmt"
 	"strings"
-
-	"mvdan.cc/sh/v3/syntax"
 )
 
 // Count writes a number with its noun: "1 node", "2 nodes", "2 EC2NodeClasses".
@@ -31,14 +29,4 @@ func First(most int, names []string) string {
 		return strings.Join(names, ", ")
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-}
-
-// Command joins arguments into a line that a shell reads back as those arguments.
-func Command(args ...string) string {
-	words := make([]string, len(args))
-	for i, arg := range args {
-		// Only a NUL cannot be quoted, and no argument can hold one.
-		words[i], _ = syntax.Quote(strings.ReplaceAll(arg, "\x00", `\x00`), syntax.LangBash)
-	}
-	return strings.Join(words, " ")
 }
