@@ -102,7 +102,7 @@ func TestFindingsAboutTheInput(t *testing.T) {
 			deploymentNamed(s, "web").Labels["app.kubernetes.io/managed-by"] = "Helm"
 		}},
 		{"user-data-secret", "secret", `groups: {general: {userData: "#!/bin/sh\nexport API_TOKEN=d41d8cd98f00b204e980\n"}}`, func(*snapshot.Snapshot) {}},
-		{"waiver-unused", "every subject", "waive: [{code: read-failed, reason: mended}]", func(*snapshot.Snapshot) {}},
+		{"waiver-unused", "every subject", "waive: [{code: read-failed, reason: fixed}]", func(*snapshot.Snapshot) {}},
 	} {
 		s := healthy()
 		test.change(s)

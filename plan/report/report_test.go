@@ -67,7 +67,7 @@ func TestSummaryOfAHugePlanFitsOneScreen(t *testing.T) {
 func TestTextRanksFindingsAndShowsEveryPart(t *testing.T) {
 	wantInOrder(t, render(t, report.Text, samplePlan("")),
 		"GROUPS", "NodePool general", "kept, at a fixed size",
-		"FINDINGS", "Deployment/shop/web", "pdb-blocks-drain  stops drain", "Fix: Mend pdb-blocks-drain.", "no-requests", "priority-preempts",
+		"FINDINGS", "Deployment/shop/web", "pdb-blocks-drain  stops drain", "Fix: Fix pdb-blocks-drain.", "no-requests", "priority-preempts",
 		"Deployment/ads/api", "single-replica", "Waived: Fixed by Friday.",
 		"PHASES", "coexist\n", "1. Create a pool.", "NodePool/general", "Undo: Delete it.", "Pools are Ready.", "Delete the pools.",
 		"drain  blocked", "3 pods of 1 workload", "about 12 min",

@@ -33,7 +33,7 @@ func samplePlan(extra string) *plan.Plan {
 		{Setting: "KeyName", Value: "ops", Fate: nodegroup.NoEquivalent, Note: "Karpenter sets no SSH key." + extra},
 	}
 	found := func(code string, severity finding.Severity, subject, phase string) finding.Finding {
-		return finding.Finding{Code: code, Severity: severity, Subject: subject, Phase: phase, Message: "About " + code + "." + extra, Fix: "Mend " + code + "." + extra}
+		return finding.Finding{Code: code, Severity: severity, Subject: subject, Phase: phase, Message: "About " + code + "." + extra, Fix: "Fix " + code + "." + extra}
 	}
 	accepted := found("pdb-overlap", finding.Blocker, "Deployment/ads/api", plan.Protect)
 	accepted.Waived = "Fixed by Friday." + extra
@@ -80,7 +80,7 @@ func hugePlan() *plan.Plan {
 		p.Groups = append([]plan.Group{group}, p.Groups...)
 		for _, severity := range []finding.Severity{finding.Blocker, finding.Warning, finding.Info} {
 			p.Findings = append(p.Findings, finding.Finding{
-				Code: fmt.Sprint("code-", i), Severity: severity, Subject: "NodeGroup/" + group.Name, Message: "Große Änderung.", Fix: "Mend it.",
+				Code: fmt.Sprint("code-", i), Severity: severity, Subject: "NodeGroup/" + group.Name, Message: "Große Änderung.", Fix: "Fix it.",
 			})
 		}
 	}

@@ -161,7 +161,7 @@ func (l *loader) finish(paths string) (*Snapshot, error) {
 	return s, nil
 }
 
-// isForAnotherCloud spots input that rendering would not mend, so that the plan can give the real reason.
+// isForAnotherCloud spots input that rendering would not fix, so that the plan can give the real reason.
 func isForAnotherCloud(s *Snapshot) bool {
 	_, err := autoscaler.Find(s.Kubernetes.Deployments, nil)
 	refusal, ok := errors.AsType[*autoscaler.Refusal](err)

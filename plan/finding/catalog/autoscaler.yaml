@@ -34,7 +34,7 @@
   why: >-
     The pools get no weights, so Karpenter may grow a group that Cluster
     Autoscaler used only as a last resort.
-  fix: Add the ConfigMap cluster-autoscaler-priority-expander to the input, or mend it, and plan again.
+  fix: Add the ConfigMap cluster-autoscaler-priority-expander to the input, or fix it, and plan again.
 - code: group-not-autoscaled
   severity: info
   title: Cluster Autoscaler does not scale this group

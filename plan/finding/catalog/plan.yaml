@@ -4,14 +4,14 @@
   why: >-
     A read that the plan depends on was denied or failed, so what it would have
     shown is unknown.
-  fix: Mend the cause that the message names, and plan again.
+  fix: Remove the cause that the message names, and plan again.
 - code: optional-read-failed
   severity: info
   title: Some optional data could not be read
   why: >-
     No conversion or safety rule depends on it, but the checks or estimates that
     use it are less exact.
-  fix: Mend the cause that the message names and plan again, or go on without it.
+  fix: Remove the cause that the message names and plan again, or go on without it.
 - code: input-partial
   severity: warning
   title: The input shows only part of the cluster

@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// maxRespelled bounds how often one object is mended and decoded again.
+// maxRespelled bounds how often one object is fixed and decoded again.
 const maxRespelled = 50
 
 // Decode fills target, ignoring unknown fields. what names the object in errors.

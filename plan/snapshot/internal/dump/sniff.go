@@ -24,7 +24,7 @@ var wrongForms = []struct {
 	{regexp.MustCompile(`^\s*(NAMESPACE|NAME) {2,}[A-Z]{3}`), "this is a kubectl table", "Save it again with kubectl get -o json"},
 	{regexp.MustCompile(`^\s*Name: {2,}\S+\s*\n(Namespace|Roles|Labels):`), "this is the output of kubectl describe", "Save it again with kubectl get -o json"},
 	{regexp.MustCompile(`^\s*((aws: \[ERROR\]: )?An error occurred \(|Error from server|Unable to locate credentials|error: You must be logged in)`),
-		"this is an error message, not the command's output", "Mend what it reports and save the file again"},
+		"this is an error message, not the command's output", "Fix what it reports and save the file again"},
 }
 
 // sniff tells JSON from YAML by a file's start, and both from anything else.
