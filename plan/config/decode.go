@@ -13,20 +13,14 @@ import (
 	"go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/input"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/spelling"
-)
-
-// Aliases let a small file expand without bound.
-const (
-	maxValues     = 100_000
-	maxMergeDepth = 16
 )
 
 // decoder fills a value from YAML by its JSON tags. Going through JSON instead
 // would lose the line numbers, and turn the version 1.10 into 1.1.
 type decoder struct {
-	lines  map[string]int
-	values int
+	lines map[string]int
 }
 
 // lineOf returns the line of a path, or of the nearest thing around it that the file has.
@@ -39,9 +33,8 @@ func (d *decoder) lineOf(path string) int {
 
 func (d *decoder) decode(node *yaml.Node, into reflect.Value, path string) error {
 	d.lines[path] = cmp.Or(d.lines[path], node.Line)
-	node, err := d.resolve(node)
-	if err != nil || isNull(node) {
-		return err
+	if input.IsNull(node) {
+		return nil
 	}
 	if into.Kind() == reflect.Pointer {
 		into.Set(reflect.New(into.Type().Elem()))
@@ -54,13 +47,6 @@ func (d *decoder) decode(node *yaml.Node, into reflect.Value, path string) error
 		return d.decodeMapping(node, into, path)
 	}
 	return decodeScalar(node, into, path)
-}
-
-func (d *decoder) resolve(node *yaml.Node) (*yaml.Node, error) {
-	if d.values++; d.values > maxValues {
-		return nil, fmt.Errorf("line %d: the file expands to over %d values", node.Line, maxValues)
-	}
-	return cmp.Or(node.Alias, node), nil
 }
 
 func (d *decoder) decodeList(node *yaml.Node, into reflect.Value, path string) error {
@@ -77,20 +63,20 @@ func (d *decoder) decodeList(node *yaml.Node, into reflect.Value, path string) e
 }
 
 func (d *decoder) decodeMapping(node *yaml.Node, into reflect.Value, path string) error {
-	pairs, err := d.pairs(node, path, 0)
-	if err != nil {
-		return err
+	if node.Kind != yaml.MappingNode {
+		return mismatch(node, path, "keys and values")
 	}
 	if into.Kind() == reflect.Map {
 		into.Set(reflect.MakeMap(into.Type()))
 	}
-	for _, pair := range pairs {
-		name := pair.key.Value
+	for entry := range slices.Chunk(node.Content, 2) {
+		key, given := entry[0], entry[1]
+		name := key.Value
 		inner := strings.TrimPrefix(path+"."+name, ".")
-		d.lines[inner] = pair.key.Line
+		d.lines[inner] = key.Line
 		if into.Kind() == reflect.Map {
 			value := reflect.New(into.Type().Elem()).Elem()
-			if err := d.decode(pair.value, value, inner); err != nil {
+			if err := d.decode(given, value, inner); err != nil {
 				return err
 			}
 			into.SetMapIndex(reflect.ValueOf(name), value)
@@ -99,59 +85,13 @@ func (d *decoder) decodeMapping(node *yaml.Node, into reflect.Value, path string
 		fields := fieldsOf(into.Type())
 		field, known := fields[name]
 		if !known {
-			return fmt.Errorf("line %d: unknown key %q; %s", pair.key.Line, inner, spelling.Hint(name, slices.Sorted(maps.Keys(fields))))
+			return fmt.Errorf("line %d: unknown key %q; %s", key.Line, inner, spelling.Hint(name, slices.Sorted(maps.Keys(fields))))
 		}
-		if err := d.decode(pair.value, into.FieldByIndex(field.Index), inner); err != nil {
+		if err := d.decode(given, into.FieldByIndex(field.Index), inner); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-type pair struct{ key, value *yaml.Node }
-
-// pairs returns a mapping's own entries, then those that it merges in with "<<".
-func (d *decoder) pairs(node *yaml.Node, path string, depth int) ([]pair, error) {
-	node, err := d.resolve(node)
-	switch {
-	case err != nil:
-		return nil, err
-	case node.Kind != yaml.MappingNode:
-		return nil, mismatch(node, path, "keys and values")
-	case depth > maxMergeDepth:
-		return nil, fmt.Errorf("line %d: merges are nested over %d deep", node.Line, maxMergeDepth)
-	}
-	d.values += len(node.Content)
-	var pairs []pair
-	var merged []*yaml.Node
-	seen := map[string]int{}
-	for entry := range slices.Chunk(node.Content, 2) {
-		key, value := cmp.Or(entry[0].Alias, entry[0]), entry[1]
-		switch {
-		case key.Kind != yaml.ScalarNode:
-			return nil, fmt.Errorf("line %d: a key must be a name; is this an unrendered template?", key.Line)
-		case key.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:
-			merged = append(merged, value.Content...)
-		case key.ShortTag() == "!!merge":
-			merged = append(merged, value)
-		case seen[key.Value] != 0:
-			return nil, fmt.Errorf("line %d: %q was already given on line %d; keep one", key.Line, key.Value, seen[key.Value])
-		default:
-			seen[key.Value], pairs = key.Line, append(pairs, pair{key, value})
-		}
-	}
-	for _, source := range merged {
-		inherited, err := d.pairs(source, path, depth+1)
-		if err != nil {
-			return nil, err
-		}
-		for _, p := range inherited {
-			if seen[p.key.Value] == 0 {
-				seen[p.key.Value], pairs = p.key.Line, append(pairs, p)
-			}
-		}
-	}
-	return pairs, nil
 }
 
 func fieldsOf(structure reflect.Type) map[string]reflect.StructField {
@@ -196,8 +136,6 @@ func decodeScalar(node *yaml.Node, into reflect.Value, path string) error {
 	}
 	return nil
 }
-
-func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }
 
 func mismatch(node *yaml.Node, path, wanted string) error {
 	found := map[yaml.Kind]string{yaml.MappingNode: "keys and values", yaml.SequenceNode: "a list"}[node.Kind]

@@ -1,10 +1,7 @@
 package config
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"reflect"
 
 	"go.yaml.in/yaml/v3"
@@ -41,7 +38,7 @@ func Load(path string) (Config, error) {
 
 // Parse is Load for the text of a config file.
 func Parse(text []byte) (Config, error) {
-	root, err := onlyDocument(text)
+	root, err := input.Document(text)
 	if root == nil {
 		return Config{}, err
 	}
@@ -57,26 +54,6 @@ func Parse(text []byte) (Config, error) {
 		return Config{}, fmt.Errorf("line %d: %w", d.lineOf(problem.path), problem)
 	}
 	return parsed.Config, nil
-}
-
-// onlyDocument returns the one document that is not empty, or nil if there is none.
-func onlyDocument(text []byte) (*yaml.Node, error) {
-	var root *yaml.Node
-	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var next yaml.Node
-		switch err := documents.Decode(&next); {
-		case errors.Is(err, io.EOF):
-			return root, nil
-		case err != nil:
-			fault := input.SyntaxError("", text, 1, err)
-			return nil, fmt.Errorf("line %d: %s", fault.Line, fault.Cause)
-		case len(next.Content) == 0 || isNull(next.Content[0]):
-		case root != nil:
-			return nil, fmt.Errorf("line %d: a second document starts here; a config is one document", next.Content[0].Line)
-		default:
-			root = next.Content[0]
-		}
-	}
 }
 
 // checkHeader comes before the keys are read, since another format's keys would all be unknown.

@@ -113,8 +113,8 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 		"strategy: {{ .Values.strategy }}":                "line 1",
 		"strategy: taint\n\tprotection: strict":           "line 2: invalid YAML: the line is indented with a tab",
 		"strategy: taint\n\nwaves: [a\npace: {}":          "line 3: invalid YAML",
-		"groups: &g {<<: *g}":                             "merges are nested",
-		bomb:                                              "expands to over",
+		"groups: &g {<<: *g}":                             "nest beyond the limit",
+		bomb:                                              "aliases expand beyond the limit",
 		strings.Repeat("#", 5_000_000):                    "MiB",
 	} {
 		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "config.yaml") {

@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/document"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/input"
 )
 
 const (
@@ -94,20 +95,16 @@ func asJSON(text []byte) ([]byte, error) {
 	if values > maxFileValues {
 		return nil, fmt.Errorf("it is over the limit of %d lines and values", maxFileValues)
 	}
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	var parsed, extra any
-	if err := decoder.Decode(&parsed); errors.Is(err, io.EOF) {
-		return nil, errors.New("it is empty")
-	} else if err != nil {
+	switch root, err := input.Document(text); {
+	case err != nil:
 		return nil, err
-	}
-	if err := decoder.Decode(&extra); extra != nil || err != nil && !errors.Is(err, io.EOF) {
-		return nil, errors.New("it holds more than one document")
-	}
-	if _, isMapping := parsed.(map[string]any); !isMapping {
+	case root == nil:
+		return nil, errors.New("it is empty")
+	case root.Kind != yaml.MappingNode:
 		return nil, errors.New("it has no apiVersion or kind")
+	default:
+		return input.JSON(root), nil
 	}
-	return json.Marshal(parsed)
 }
 
 // Seal sets the plan's format, and brings its Digest up to date.

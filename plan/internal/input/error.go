@@ -24,6 +24,8 @@ func (e *Error) Error() string {
 		text = fmt.Sprintf("%s:%d: %s", e.File, e.Line, text)
 	case e.File != "":
 		text = e.File + ": " + text
+	case e.Line > 0:
+		text = fmt.Sprintf("line %d: %s", e.Line, text)
 	}
 	if e.Fix != "" {
 		text += ". " + e.Fix
