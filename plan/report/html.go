@@ -15,6 +15,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 	"github.com/karpentermigrate/karpenter-migrate/plan/forecast"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/document"
 	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 )
 
@@ -140,11 +141,11 @@ func pageOf(p *plan.Plan) (*page, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", object, err)
 		}
-		text, err := toYAML(manifest.Object)
+		text, err := document.YAML(manifest.Object)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", object, err)
 		}
-		content.Manifests = append(content.Manifests, fact{object.String(), text})
+		content.Manifests = append(content.Manifests, fact{object.String(), string(text)})
 	}
 	return content, nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup/bootstrap"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/document"
 )
 
 func mask(text string) string {
@@ -98,16 +99,16 @@ func maskedYAML(text string) string {
 	if !mayHoldSecrets.MatchString(text) {
 		return text
 	}
-	var document yaml.Node
-	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
+	var root yaml.Node
+	if err := yaml.Unmarshal([]byte(text), &root); err != nil {
 		return mask(text)
 	}
-	maskNode(&document, "", "")
-	out, err := toYAML(&document)
+	maskNode(&root, "", "")
+	out, err := document.Encode(&root)
 	if err != nil {
 		return mask(text)
 	}
-	return out
+	return string(out)
 }
 
 func maskNode(node *yaml.Node, key, parentKey string) {
@@ -133,17 +134,4 @@ func maskNode(node *yaml.Node, key, parentKey string) {
 func readable(script string) string {
 	lines := strings.Split(script, "\n")
 	return escapeLines(strings.Join(mapped(lines, func(line string) string { return strings.TrimRight(line, " \t\r") }), "\n"))
-}
-
-// toYAML lays YAML out as kubectl does.
-func toYAML(value any) (string, error) {
-	var out strings.Builder
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	encoder.CompactSeqIndent()
-	if err := encoder.Encode(value); err != nil {
-		return "", err
-	}
-	err := encoder.Close()
-	return out.String(), err
 }
