@@ -21,7 +21,6 @@ const ownName = "karpenter-migrate"
 var version string
 
 func main() {
-	tuneMemory()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first Ctrl-C asks for a safe stop; a second one ends the process at once.
 	context.AfterFunc(ctx, stop)

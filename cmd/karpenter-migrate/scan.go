@@ -56,6 +56,7 @@ func scanCluster(c *cli.Context) (*snapshot.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer limitMemory()()
 	s, err := snapshot.Scan(c.Context, name, connection, progressTo(c))
 	if err != nil {
 		return nil, err

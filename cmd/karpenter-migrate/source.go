@@ -31,6 +31,7 @@ func readSnapshot(c *cli.Context) (*snapshot.Snapshot, error) {
 		s, err := fixtures.Example(c.String("example"))
 		return s, badInput(err)
 	}
+	defer limitMemory()()
 	s, err := interruptibly(c.Context, func() (*snapshot.Snapshot, error) {
 		s, err := snapshot.Load(c.StringSlice("from"), c.App.Reader, progressTo(c))
 		return s, badInput(err)
