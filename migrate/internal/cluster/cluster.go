@@ -61,7 +61,7 @@ func Watch(ctx context.Context, kube kubernetes.Interface, dyn dynamic.Interface
 			AddFunc: touch, DeleteFunc: touch, UpdateFunc: func(_, object any) { touch(object) },
 		})
 		if err == nil {
-			err = informer.SetTransform(dropManagedFields)
+			err = informer.SetTransform(trimmedCopy)
 		}
 		if err == nil {
 			err = informer.SetWatchErrorHandler(func(_ *cache.Reflector, err error) { lastFailure.Store(&err) })
@@ -131,15 +131,4 @@ func (w write) seen() bool {
 	}
 	order, err := resourceversion.CompareResourceVersion(object.GetResourceVersion(), w.version)
 	return err != nil || order >= 0
-}
-
-// dropManagedFields keeps only the managers' names, which tell who owns a workload.
-func dropManagedFields(item any) (any, error) {
-	if object, ok := item.(metav1.Object); ok {
-		entries := object.GetManagedFields()
-		for i := range entries {
-			entries[i].FieldsV1 = nil
-		}
-	}
-	return item, nil
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
-// View is the cluster at one moment. Its objects must not be changed.
+// View is the cluster at one moment. Its objects are trimmed, and must not be changed or written back.
 type View struct {
 	*snapshot.Kubernetes
 	Workloads *workload.Set

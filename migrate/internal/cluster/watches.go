@@ -2,17 +2,18 @@ package cluster
 
 import (
 	"cmp"
+	"context"
+	"reflect"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	appsinformers "k8s.io/client-go/informers/apps/v1"
-	batchinformers "k8s.io/client-go/informers/batch/v1"
-	coreinformers "k8s.io/client-go/informers/core/v1"
-	policyinformers "k8s.io/client-go/informers/policy/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
@@ -27,18 +28,57 @@ type watches struct {
 
 func newWatches(kube kubernetes.Interface) watches {
 	const all = metav1.NamespaceAll
+	core, apps, batch := kube.CoreV1(), kube.AppsV1(), kube.BatchV1()
 	return watches{
-		nodes:        coreinformers.NewNodeInformer(kube, 0, nil),
-		pods:         coreinformers.NewPodInformer(kube, all, 0, nil),
-		claims:       coreinformers.NewPersistentVolumeClaimInformer(kube, all, 0, nil),
-		pdbs:         policyinformers.NewPodDisruptionBudgetInformer(kube, all, 0, nil),
-		deployments:  appsinformers.NewDeploymentInformer(kube, all, 0, nil),
-		replicaSets:  appsinformers.NewReplicaSetInformer(kube, all, 0, nil),
-		statefulSets: appsinformers.NewStatefulSetInformer(kube, all, 0, nil),
-		daemonSets:   appsinformers.NewDaemonSetInformer(kube, all, 0, nil),
-		jobs:         batchinformers.NewJobInformer(kube, all, 0, nil),
-		cronJobs:     batchinformers.NewCronJobInformer(kube, all, 0, nil),
+		nodes:        newInformer(kube, core.Nodes(), &corev1.Node{}),
+		pods:         newInformer(kube, core.Pods(all), &corev1.Pod{}),
+		claims:       newInformer(kube, core.PersistentVolumeClaims(all), &corev1.PersistentVolumeClaim{}),
+		pdbs:         newInformer(kube, kube.PolicyV1().PodDisruptionBudgets(all), &policyv1.PodDisruptionBudget{}),
+		deployments:  newInformer(kube, apps.Deployments(all), &appsv1.Deployment{}),
+		replicaSets:  newInformer(kube, apps.ReplicaSets(all), &appsv1.ReplicaSet{}),
+		statefulSets: newInformer(kube, apps.StatefulSets(all), &appsv1.StatefulSet{}),
+		daemonSets:   newInformer(kube, apps.DaemonSets(all), &appsv1.DaemonSet{}),
+		jobs:         newInformer(kube, batch.Jobs(all), &batchv1.Job{}),
+		cronJobs:     newInformer(kube, batch.CronJobs(all), &batchv1.CronJob{}),
 	}
+}
+
+type listWatcher[List runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (List, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+// newInformer trims each page of a list as it comes. Where the server cannot stream
+// a list, an informer's own transform runs only once all of it is in memory.
+func newInformer[List runtime.Object](kube kubernetes.Interface, api listWatcher[List], example runtime.Object) cache.SharedIndexInformer {
+	source := &cache.ListWatch{
+		WatchFuncWithContext: api.Watch,
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			if options.ResourceVersion == "0" {
+				options.ResourceVersion = "" // At "any version" the server ignores the page size.
+			}
+			page, err := api.List(ctx, options)
+			if err != nil {
+				return nil, err
+			}
+			return page, meta.EachListItem(page, func(item runtime.Object) error { trim(item); return nil })
+		},
+	}
+	return cache.NewSharedIndexInformer(cache.ToListWatcherWithWatchListSemantics(source, kube), example, 0, nil)
+}
+
+// trimmedCopy is an informer's transform. The copy lets go of the page that the item
+// came in, and spares the original, which a client that is no real server's may share.
+func trimmedCopy(item any) (any, error) {
+	if _, ok := item.(runtime.Object); !ok {
+		return item, nil
+	}
+	original := reflect.ValueOf(item).Elem()
+	copied := reflect.New(original.Type())
+	copied.Elem().Set(original)
+	object, _ := copied.Interface().(runtime.Object)
+	trim(object)
+	return object, nil
 }
 
 func (w watches) all() []cache.SharedIndexInformer {

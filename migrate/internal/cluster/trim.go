@@ -1,0 +1,83 @@
+package cluster
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/samber/lo"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// trim cuts a watched object down to what the engine reads. It replaces the
+// object's lists and never writes into them, and trimming twice changes nothing.
+//
+// Nothing trimmed is sent back: a patch starts from a fresh read. The templates that
+// a plan may patch stay whole all the same, since undo records and diffs come from them.
+func trim(item runtime.Object) {
+	object, ok := item.(metav1.Object)
+	if !ok {
+		return
+	}
+	// The managers' names tell which tool owns a workload, unless a controller does.
+	var managers []metav1.ManagedFieldsEntry
+	controlled := metav1.GetControllerOfNoCopy(object) != nil
+	if !controlled {
+		for _, entry := range object.GetManagedFields() {
+			managers = append(managers, metav1.ManagedFieldsEntry{Manager: entry.Manager})
+		}
+	}
+	object.SetManagedFields(managers)
+	if annotations := object.GetAnnotations(); annotations[corev1.LastAppliedConfigAnnotation] != "" {
+		object.SetAnnotations(lo.OmitByKeys(annotations, []string{corev1.LastAppliedConfigAnnotation}))
+	}
+
+	switch object := item.(type) {
+	case *corev1.Pod:
+		trimSpec(&object.Spec)
+		object.Status.InitContainerStatuses = trimStatuses(object.Status.InitContainerStatuses)
+		object.Status.ContainerStatuses = trimStatuses(object.Status.ContainerStatuses)
+		object.Status.EphemeralContainerStatuses = nil
+	case *corev1.Node:
+		object.Status.Images = nil
+	case *batchv1.Job:
+		trimSpec(&object.Spec.Template.Spec)
+	case *appsv1.ReplicaSet:
+		if controlled {
+			trimSpec(&object.Spec.Template.Spec)
+		}
+	}
+}
+
+// trimSpec keeps all that bears on where a pod can run and on what it loses by moving.
+func trimSpec(spec *corev1.PodSpec) {
+	spec.InitContainers, spec.Containers = trimContainers(spec.InitContainers), trimContainers(spec.Containers)
+	spec.EphemeralContainers = nil
+	if i := slices.IndexFunc(spec.Volumes, isTokenVolume); i >= 0 {
+		spec.Volumes = slices.Concat(spec.Volumes[:i], spec.Volumes[i+1:])
+	}
+}
+
+// isTokenVolume spots the volume that admission adds to nearly every pod.
+func isTokenVolume(volume corev1.Volume) bool {
+	return volume.Projected != nil && strings.HasPrefix(volume.Name, "kube-api-access-")
+}
+
+func trimContainers(containers []corev1.Container) []corev1.Container {
+	var trimmed []corev1.Container
+	for _, c := range containers {
+		trimmed = append(trimmed, corev1.Container{Name: c.Name, Image: c.Image, Resources: c.Resources, Ports: c.Ports, RestartPolicy: c.RestartPolicy})
+	}
+	return trimmed
+}
+
+func trimStatuses(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
+	var trimmed []corev1.ContainerStatus
+	for _, s := range statuses {
+		trimmed = append(trimmed, corev1.ContainerStatus{Name: s.Name, State: s.State, Ready: s.Ready, RestartCount: s.RestartCount})
+	}
+	return trimmed
+}
