@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/preflight"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/progress"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/spread"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/step"
@@ -19,90 +21,62 @@ import (
 // checksLast is how long a preflight holds while the operator thinks.
 const checksLast = time.Minute
 
-// Request says which phases to apply. With neither field it is the next one, unless that is retire.
-type Request struct {
-	// Phase is the one phase to apply. It must be the next, or be finished.
-	Phase string
-	// Through is the last of the phases to apply.
-	Through string
-}
-
-// knowsPhases refuses a name that is neither empty nor that of a phase.
-func knowsPhases(p *plan.Plan, names ...string) error {
-	for _, name := range names {
-		if name != "" && p.PhaseIndex(name) < 0 {
-			return usageError("the plan has no phase " + name)
-		}
-	}
-	return nil
-}
-
-// pending returns the phases that the request leaves to do.
-func (m *Migration) pending(request Request) []plan.Phase {
-	phases, next := m.run.Plan.Phases, m.next()
-	first, last := next, next
-	switch {
-	case request.Phase != "":
-		first = m.run.Plan.PhaseIndex(request.Phase)
-		last = first
-	case request.Through != "":
-		last = m.run.Plan.PhaseIndex(request.Through)
-	case next == len(phases) || phases[next].Name == plan.Retire:
-		return nil
-	}
-	if first < 0 || last < first {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(phases[first:last+1]), m.finished)
-}
-
 // Apply applies phases, each after its preflight and its confirmation. A phase that
 // stops part-way is resumed by applying it again. A failed preflight gives a *Refusal.
 func (m *Migration) Apply(ctx context.Context, request Request) (err error) {
 	defer func() { m.release(ctx, err) }()
-	header, p := m.run.Journal.Header, m.run.Plan
-	if err := knowsPhases(p, request.Phase, request.Through); err != nil {
+	if err := knowsPhases(m.run.Plan, request.Phase, request.Through); err != nil {
 		return err
 	}
-	phases := m.pending(request)
+	world, err := m.survey(ctx)
+	if err == nil {
+		err = m.allowed(request)
+	}
+	if err != nil {
+		return err
+	}
+	phases := m.requested(request)
 	switch {
-	case header.Rollback != nil:
-		return usageError("a rollback is under way; run rollback again to finish it first")
-	case len(header.Phases) > 0 && header.Strategy != string(p.Settings.Strategy):
-		return usageError(fmt.Sprintf("the migration began with strategy %s, and this plan has %s; roll back before changing it",
-			header.Strategy, p.Settings.Strategy))
-	case len(phases) == 0 && request == Request{} && m.next() < len(p.Phases):
+	case len(phases) == 0 && request == Request{} && len(m.open()) > 0:
 		m.report(LevelDone, "Nothing to apply: only retire is left, which runs only when it is named.")
 		return nil
 	case len(phases) == 0:
 		m.report(LevelDone, "Nothing to apply: that is done already.")
 		return nil
-	case phases[0].Name != p.Phases[m.next()].Name:
-		return usageError(fmt.Sprintf("phases cannot be skipped: %s comes before %s", p.Phases[m.next()].Name, phases[0].Name))
 	}
 	if err := journal.Free(ctx, m.clients.Kube); err != nil {
 		return err
 	}
 	for _, phase := range phases {
-		if err := m.applyPhase(ctx, phase); err != nil {
+		if m.done(phase) {
+			continue
+		}
+		if err = m.applyPhase(ctx, world, phase); err == nil {
+			world, err = m.survey(ctx)
+		}
+		if err != nil {
 			return fmt.Errorf("%s: %w", phase.Name, err)
 		}
 	}
 	return nil
 }
 
-func (m *Migration) applyPhase(ctx context.Context, phase plan.Phase) error {
+func (m *Migration) applyPhase(ctx context.Context, world *step.World, phase plan.Phase) error {
 	m.run.Phase = phase.Name
-	if err := m.check(ctx, phase); err != nil {
+	if err := m.check(ctx, world, phase); err != nil {
 		return err
 	}
 	checked := time.Now()
-	proposal, err := m.propose(ctx, phase)
+	world = world.TryingOn(m.run.Cluster)
+	left := try(ctx, world, phase)
+	err := left.err
 	if err == nil {
-		err = m.confirm(proposal)
+		err = m.confirm(m.propose(phase, left, world.Drifted.Len()))
 	}
 	if err == nil && time.Since(checked) > checksLast {
-		err = m.check(ctx, phase)
+		if world, err = m.survey(ctx); err == nil {
+			err = m.check(ctx, world, phase)
+		}
 	}
 	if err == nil {
 		err = m.acquire(ctx)
@@ -110,11 +84,11 @@ func (m *Migration) applyPhase(ctx context.Context, phase plan.Phase) error {
 	if err != nil {
 		return err
 	}
-	return m.carryOut(ctx, phase)
+	return m.carryOut(ctx, phase, left.tasks)
 }
 
-func (m *Migration) check(ctx context.Context, phase plan.Phase) error {
-	checks, err := m.preflight(ctx, phase)
+func (m *Migration) check(ctx context.Context, world *step.World, phase plan.Phase) error {
+	checks, err := m.preflight(ctx, world, phase)
 	if err != nil {
 		return err
 	}
@@ -133,52 +107,37 @@ func (m *Migration) warnOnce(text string) {
 	}
 }
 
-// stepsOf returns the phase's steps, after those that bring the cluster in line with a plan that takes over.
-func (m *Migration) stepsOf(phase plan.Phase) []plan.Step {
-	if m.takesOver() {
-		return slices.Concat(m.standing(), phase.Steps)
+func (m *Migration) propose(phase plan.Phase, left remainder, drifts int) Proposal {
+	proposal := Proposal{Phase: phase.Name, Summary: phase.Summary, Changes: left.changes, Drifts: drifts, Irreversible: phase.Name == plan.Retire}
+	again := m.run.Round.Finished(phase.Name)
+	if again {
+		proposal.Summary = "It was finished before, so only what differs now is changed."
 	}
-	return phase.Steps
-}
-
-func (m *Migration) propose(ctx context.Context, phase plan.Phase) (Proposal, error) {
-	proposal := Proposal{Phase: phase.Name, Summary: phase.Summary, Irreversible: phase.Name == plan.Retire}
-	if m.takesOver() {
-		proposal.Steps = append(proposal.Steps, "Take over from the plan applied so far, and bring its objects in line with this one.")
+	for _, task := range lo.Ternary(again && len(left.changing) > 0, left.changing, left.tasks) {
+		proposal.Steps = append(proposal.Steps, task.Summary)
 	}
-	for _, s := range phase.Steps {
-		proposal.Steps = append(proposal.Steps, s.Summary)
-	}
+	changed := lo.Keyify(lo.Map(left.changes, func(change plan.Change, _ int) string { return change.Subject }))
 	for _, w := range m.run.Plan.Workloads {
-		if slices.Contains(w.RestartsIn, phase.Name) {
+		if slices.Contains(w.RestartsIn, phase.Name) && (!again || lo.HasKey(changed, w.Ref.String())) {
 			proposal.Restarts = append(proposal.Restarts, w)
 		}
 	}
-	world, err := step.LiveWorld(ctx, m.run)
-	if err == nil {
-		proposal.Changes, err = diffSteps(ctx, world, phase.Name, m.stepsOf(phase))
-	}
-	return proposal, err
+	return proposal
 }
 
-func (m *Migration) carryOut(ctx context.Context, phase plan.Phase) error {
-	steps, began := m.stepsOf(phase), time.Now()
+func (m *Migration) carryOut(ctx context.Context, phase plan.Phase, tasks []step.Task) error {
+	began := time.Now()
 	if err := m.begin(ctx, phase.Name); err != nil {
 		return err
 	}
-	kinds := make([]step.Kind, len(steps))
-	for i, s := range steps {
-		var err error
-		if kinds[i], err = step.Of(s); err != nil {
+	for _, task := range tasks {
+		m.run.Say("%s", task.Summary)
+		if err := task.Kind.Do(ctx, m.run, task.Step); err != nil {
 			return err
 		}
-		m.run.Say("%s", s.Summary)
-		if err := kinds[i].Do(ctx, m.run, s); err != nil {
-			return err
-		}
-		m.guard(kinds[i], s)
+		m.guard(task)
 	}
-	if err := m.awaitGate(ctx, kinds, steps); err != nil {
+	if err := m.awaitGate(ctx, tasks); err != nil {
 		return err
 	}
 	if err := m.finish(ctx, phase.Name); err != nil {
@@ -190,16 +149,8 @@ func (m *Migration) carryOut(ctx context.Context, phase plan.Phase) error {
 
 // begin records that the phase has started and, before any pod moves, how widely the workloads are spread.
 func (m *Migration) begin(ctx context.Context, phase string) error {
-	r, takesOver := m.run, m.takesOver()
-	err := r.Journal.Update(ctx, func(h *journal.Header) {
-		h.Phases[phase] = journal.Phase{Started: timestamp()}
-		h.Plan, h.Strategy, h.Stopped = r.Plan.Digest, string(r.Plan.Settings.Strategy), ""
-		if takesOver {
-			// Until this phase ends, the cluster is in line with neither plan.
-			h.Plan = ""
-		}
-	})
-	if err != nil || phase != plan.Coexist {
+	r := m.run
+	if err := r.Round.Begin(ctx, phase); err != nil || phase != plan.Coexist {
 		return err
 	}
 	view, err := r.Cluster.View(ctx)
@@ -212,11 +163,9 @@ func (m *Migration) begin(ctx context.Context, phase string) error {
 // finish records that the phase is done and, if it moved pods, warns of spreads that got worse.
 func (m *Migration) finish(ctx context.Context, phase string) error {
 	r := m.run
-	err := r.Journal.Update(ctx, func(h *journal.Header) {
-		h.Plan = r.Plan.Digest
-		h.Phases[phase] = journal.Phase{Started: h.Phases[phase].Started, Finished: timestamp()}
-	})
-	if movedPods := strings.HasPrefix(phase, plan.ShiftPrefix) || phase == plan.Drain || phase == plan.Finalize; err != nil || !movedPods {
+	err := r.Round.Finish(ctx, phase)
+	delete(m.left, phase)
+	if movedPods := progress.IsShift(phase) || phase == plan.Drain || phase == plan.Finalize; err != nil || !movedPods {
 		return err
 	}
 	view, err := r.Cluster.View(ctx)
@@ -229,16 +178,14 @@ func (m *Migration) finish(ctx context.Context, phase string) error {
 	return nil
 }
 
-func timestamp() time.Time { return time.Now().UTC().Truncate(time.Second) }
-
-func (m *Migration) awaitGate(ctx context.Context, kinds []step.Kind, steps []plan.Step) error {
+func (m *Migration) awaitGate(ctx context.Context, tasks []step.Task) error {
 	return m.run.Await(ctx, "the phase's gate", func(view *cluster.View) ([]run.Obstacle, error) {
 		var all []run.Obstacle
-		for i, kind := range kinds {
-			if kind.Done == nil {
+		for _, task := range tasks {
+			if task.Kind.Done == nil {
 				continue
 			}
-			obstacles, err := kind.Done(ctx, m.run, view, steps[i])
+			obstacles, err := task.Kind.Done(ctx, m.run, view, task.Step)
 			if err != nil {
 				return nil, err
 			}

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"reflect"
 	"time"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/progress"
 )
 
 // tidyWithin is how long the cleaning up after a run that stopped may go without progress.
@@ -25,14 +25,17 @@ func (m *Migration) acquire(ctx context.Context) error {
 		return err
 	}
 	current, err := journal.Open(ctx, m.run.Cluster)
-	if err == nil && !reflect.DeepEqual(current.Header, m.run.Journal.Header) {
-		err = errors.New("another operator has moved the migration on since this command began; look at its status and try again")
+	var round *progress.Round
+	if err == nil {
+		if round = progress.Of(current, m.run.Plan); !current.Same(m.run.Journal.Header) {
+			err = errors.New("another operator has moved the migration on since this command began; look at its status and try again")
+		}
 	}
 	if err != nil {
 		lock.Release(ctx)
 		return err
 	}
-	m.lock, m.run.Journal = lock, current
+	m.lock, m.run.Journal, m.run.Round = lock, current, round
 	m.run.Cluster.Fence, m.run.Groups.Fence = lock.Fence, lock.Fence
 	return capacity.Clear(ctx, m.run.Cluster, func() {})
 }

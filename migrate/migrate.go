@@ -19,6 +19,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/groups"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/preflight"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/progress"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
@@ -92,7 +93,9 @@ type Proposal struct {
 	Steps   []string
 	Changes []plan.Change
 	// Restarts are the workloads whose pods restart.
-	Restarts     []plan.Workload
+	Restarts []plan.Workload
+	// Drifts is how many running nodes the changes drift, so that Karpenter will replace them.
+	Drifts       int
 	Irreversible bool
 }
 
@@ -122,6 +125,8 @@ type Migration struct {
 	identity preflight.Check
 	lock     *journal.Lock
 	warned   []string
+	// left holds what the last survey found of each finished phase.
+	left map[string]remainder
 }
 
 // Open makes sure that the clients lead to the plan's cluster, and reads it. It writes
@@ -148,6 +153,7 @@ func Open(ctx context.Context, p *plan.Plan, clients Clients, options Options) (
 		c.Close()
 		return nil, err
 	}
+	m.run.Round = progress.Of(m.run.Journal, p)
 	return m, nil
 }
 

@@ -4,7 +4,10 @@ import (
 	"context"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/preflight"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/step"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 )
 
@@ -63,12 +66,28 @@ func IgnorableChecks() []string { return preflight.Ignorable() }
 
 // Preflight makes the checks for the next phase, and returns that phase's name.
 func (m *Migration) Preflight(ctx context.Context) (phase string, checks []Check, err error) {
-	next := m.run.Plan.Phases[min(m.next(), len(m.run.Plan.Phases)-1)]
-	answers, err := m.preflight(ctx, next)
+	world, err := m.survey(ctx)
+	if err != nil {
+		return "", nil, err
+	}
+	return m.checkNext(ctx, world)
+}
+
+func (m *Migration) checkNext(ctx context.Context, world *step.World) (phase string, checks []Check, err error) {
+	next := lo.FirstOr(m.open(), lo.LastOrEmpty(m.run.Plan.Phases))
+	answers, err := m.preflight(ctx, world, next)
 	return next.Name, exported(append([]preflight.Check{m.identity}, answers...)), err
 }
 
-func (m *Migration) preflight(ctx context.Context, phase plan.Phase) ([]preflight.Check, error) {
-	m.guardFinished()
-	return preflight.Run(ctx, m.run, m.clients.AWS, phase, preflight.Options{Ignore: m.options.Ignore, Pod: m.options.Pod})
+func (m *Migration) preflight(ctx context.Context, world *step.World, phase plan.Phase) ([]preflight.Check, error) {
+	tasks, err := world.Tasks(phase)
+	if err != nil {
+		return nil, err
+	}
+	m.guardFor(phase.Name)
+	options := preflight.Options{Ignore: m.options.Ignore, Pod: m.options.Pod, Tasks: tasks, Lapsed: m.lapsedBefore(phase.Name)}
+	if m.run.Round.Finished(phase.Name) && !m.done(phase) {
+		options.Again = m.describeLapse(phase)
+	}
+	return preflight.Run(ctx, m.run, m.clients.AWS, phase, options)
 }

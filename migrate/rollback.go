@@ -3,14 +3,18 @@ package migrate
 import (
 	"context"
 	"fmt"
-	"maps"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
-	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/spread"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/progress"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/step"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 const rollbackPhase = "rollback"
@@ -18,13 +22,18 @@ const rollbackPhase = "rollback"
 // ProposeRollback returns what Rollback would do. It has no steps if there is nothing to undo.
 func (m *Migration) ProposeRollback(to string) (Proposal, error) {
 	proposal := Proposal{Phase: rollbackPhase, Summary: "Undo the whole migration."}
-	if to != "" {
+	round := m.run.Round
+	number, groups := round.Latest()
+	switch {
+	case to != "":
 		proposal.Summary = "Undo everything after " + to + "."
+	case number > 1:
+		proposal.Summary = fmt.Sprintf("Undo round %d, of %s. Earlier rounds stay.", number, strings.Join(groups, ", "))
 	}
-	if err := m.canRollBack(to); err != nil || !m.overtaken(to) && m.run.Journal.Rollback == nil {
+	if err := m.canRollBack(to); err != nil || !round.Beyond(round.Target(to)) && m.run.Journal.Rollback == nil {
 		return proposal, err
 	}
-	actions, err := step.Undo(m.run, step.Target(to))
+	actions, err := step.Undo(m.run, round.Target(to))
 	for _, action := range actions {
 		if action.Summary != "" {
 			proposal.Steps = append(proposal.Steps, action.Summary+".")
@@ -39,28 +48,30 @@ func (m *Migration) ProposeRollback(to string) (Proposal, error) {
 }
 
 func (m *Migration) canRollBack(to string) error {
-	header, p := m.run.Journal.Header, m.run.Plan
-	_, finalizing := header.Phases[plan.Finalize]
-	_, retiring := header.Phases[plan.Retire]
+	round, p, underWay := m.run.Round, m.run.Plan, m.run.Journal.Rollback
 	switch {
-	case retiring:
+	case round.Earlier():
+		latest, groups := round.Latest()
+		return usageError(fmt.Sprintf("this plan is of round %d, and only the latest round can be undone; first roll back round %d, of %s, with its plan",
+			round.Number(), latest, strings.Join(groups, ", ")))
+	case round.Began(plan.Retire):
 		return usageError("retire has begun, and cannot be undone: the groups that pods would go back to are deleted")
 	case to == "":
 		return nil
 	case p.PhaseIndex(to) < 0:
 		return usageError("the plan has no phase " + to)
-	case !m.finished(p.Phases[p.PhaseIndex(to)]):
+	case !round.Finished(to):
 		return usageError(to + " is not finished, so a rollback cannot stop there; name an earlier phase, or none")
-	case header.Rollback != nil && step.Target(header.Rollback.To).Undoes(to):
+	case underWay != nil && round.Target(underWay.To).Undoes(to):
 		return usageError("the rollback under way has begun to undo " + to + "; finish it first")
-	case finalizing && strings.HasPrefix(to, plan.ShiftPrefix):
+	case round.Began(plan.Finalize) && progress.IsShift(to):
 		return usageError("finalize has begun to unpatch the shifted workloads, so " + to + " can no longer stand; roll back to cutover, or to coexist")
 	}
 	return nil
 }
 
-// Rollback undoes every phase after the named one, or with no name all of them. It
-// works from the journal, so any plan for the cluster will do, even a stale one.
+// Rollback undoes every phase of the latest round after the named one, or with no name all of
+// them. It works from the journal, so any plan of that round will do, even a stale one.
 // A rollback that stops part-way is resumed by running it again.
 func (m *Migration) Rollback(ctx context.Context, to string) (err error) {
 	defer func() { m.release(ctx, err) }()
@@ -72,6 +83,9 @@ func (m *Migration) Rollback(ctx context.Context, to string) (err error) {
 	}
 	if len(proposal.Steps) == 0 {
 		m.report(LevelDone, "Nothing to roll back.")
+		if latest, groups := m.run.Round.Latest(); latest > 0 && !m.run.Round.Begun() {
+			m.run.Warn("this plan's round has not begun; to undo round %d, of %s, use a plan of that round", latest, strings.Join(groups, ", "))
+		}
 		return nil
 	}
 	if err := journal.Free(ctx, m.clients.Kube); err != nil {
@@ -83,7 +97,7 @@ func (m *Migration) Rollback(ctx context.Context, to string) (err error) {
 	if err := m.acquire(ctx); err != nil {
 		return err
 	}
-	if err := m.undo(ctx, step.Target(to)); err != nil {
+	if err := m.undo(ctx, m.run.Round.Target(to)); err != nil {
 		return fmt.Errorf("rollback: %w", err)
 	}
 	return nil
@@ -91,8 +105,8 @@ func (m *Migration) Rollback(ctx context.Context, to string) (err error) {
 
 func (m *Migration) undo(ctx context.Context, to step.Target) error {
 	r, began := m.run, time.Now()
-	err := r.Journal.Update(ctx, func(h *journal.Header) { h.Rollback, h.Stopped = &journal.Rollback{To: string(to)}, "" })
-	if err != nil {
+	m.left = nil
+	if err := r.Round.BeginRollback(ctx, to); err != nil {
 		return err
 	}
 	actions, err := step.Undo(r, to)
@@ -107,17 +121,11 @@ func (m *Migration) undo(ctx context.Context, to step.Target) error {
 			return err
 		}
 	}
-	err = r.Journal.Update(ctx, func(h *journal.Header) {
-		maps.DeleteFunc(h.Phases, func(name string, _ journal.Phase) bool { return to.Undoes(name) })
-	})
-	if err == nil && to.Undoes(plan.Coexist) {
-		err = spread.Forget(ctx, r.Journal)
+	if to.Undoes(plan.Cutover) {
+		err = m.nameStrays(ctx, began)
 	}
 	if err == nil {
-		err = m.restoreStanding(ctx)
-	}
-	if err == nil {
-		err = r.Journal.Update(ctx, func(h *journal.Header) { h.Rollback = nil })
+		err = r.Round.FinishRollback(ctx, to)
 	}
 	if err == nil {
 		m.report(LevelDone, fmt.Sprintf("Rolled back, in %s.", time.Since(began).Round(time.Second)))
@@ -125,15 +133,31 @@ func (m *Migration) undo(ctx context.Context, to step.Target) error {
 	return err
 }
 
-// restoreStanding puts back what the phases that stay had set, such as the pools' budgets.
-func (m *Migration) restoreStanding(ctx context.Context) error {
-	for _, s := range m.standing() {
-		kind, err := step.Of(s)
-		if err == nil {
-			err = kind.Do(ctx, m.run, s)
+// nameStrays names the round's pods that run on a pool which the rollback leaves: an earlier round's, or the user's own.
+func (m *Migration) nameStrays(ctx context.Context, since time.Time) error {
+	r := m.run
+	view, err := r.Cluster.View(ctx)
+	if err != nil {
+		return err
+	}
+	pools := step.EarlierPools(r.Journal)
+	for _, group := range r.Plan.Groups {
+		if group.ExistingPool {
+			pools = append(pools, group.Pools...)
 		}
-		if err != nil {
-			return err
+	}
+	ofRound := map[workload.Ref]bool{}
+	for _, w := range r.Plan.Workloads {
+		ofRound[w.Ref] = lo.Some(w.Groups, r.Round.Groups)
+	}
+	for _, node := range view.Nodes {
+		if !slices.Contains(pools, cluster.PoolOf(node)) {
+			continue
+		}
+		for _, pod := range view.Tenants(node.Name) {
+			if ofRound[view.Workloads.Of(pod).Ref] || pod.CreationTimestamp.After(since) {
+				r.Warn("pod %s runs on NodePool %s, which stays; move it by hand if it has to be on a group", cluster.PodName(pod), cluster.PoolOf(node))
+			}
 		}
 	}
 	return nil

@@ -311,7 +311,9 @@ func TestAPodThatToleratesCordonsDoesNotReturnToATerminatingNode(t *testing.T) {
 			// A machine that shuts down stops its pods well before its Node is deleted.
 			pods := s.Snapshot().Kubernetes.Pods
 			for _, fence := range pods {
-				busy := slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.Namespace == "default" && pod.Spec.NodeName == fence.Spec.NodeName })
+				busy := slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
+					return pod.Namespace == "default" && pod.Spec.NodeName == fence.Spec.NodeName
+				})
 				if fence.Labels["karpenter-migrate/placeholder"] == "fence" && !busy {
 					_ = kube.CoreV1().Pods(fence.Namespace).Delete(s.t.Context(), fence.Name, metav1.DeleteOptions{})
 				}

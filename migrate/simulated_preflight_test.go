@@ -13,7 +13,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	"sigs.k8s.io/yaml"
 
@@ -60,13 +59,6 @@ var preflightCases = []struct {
 		ca := c.container("cluster-autoscaler")
 		if slices.Reverse(ca.Command[1:]); fault {
 			ca.Command = append(ca.Command, "--scale-down-enabled=false")
-		}
-	}},
-	{"earlier-phases", plan.Cutover, "is running as it did before cutover", func(c *circumstances, fault bool) {
-		c.last = func(s *simulated) {
-			patch := pick(fault, `{"spec":{"replicas":1}}`, `{"spec":{"minReadySeconds":1}}`)
-			deployments := s.Connect().Kube.AppsV1().Deployments("kube-system")
-			must(deployments.Patch(s.t.Context(), "cluster-autoscaler", types.MergePatchType, []byte(patch), metav1.PatchOptions{}))
 		}
 	}},
 	{"karpenter", plan.Protect, "Karpenter is 1.13.9, and the plan is written for 1.14", func(c *circumstances, fault bool) {

@@ -14,14 +14,19 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/spread"
-	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/step"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 )
 
 // Status is where a migration stands.
 type Status struct {
-	Cluster string        `json:"cluster"`
-	Phases  []PhaseStatus `json:"phases"`
+	Cluster string `json:"cluster"`
+	// Round is the plan's, counted from 1. Rounds is how many have begun.
+	Round  int `json:"round"`
+	Rounds int `json:"rounds"`
+	// Moving are the groups of the plan's round, and Later those that it leaves for another.
+	Moving []string      `json:"moving"`
+	Later  []string      `json:"later"`
+	Phases []PhaseStatus `json:"phases"`
 	// Groups and Pools are the two sides. Pods leave out DaemonSets'.
 	Groups  []Occupancy `json:"groups"`
 	Pools   []Occupancy `json:"pools"`
@@ -34,7 +39,7 @@ type Status struct {
 	Blocks []Check `json:"blocks"`
 	// WorseSpread describes the workloads that run in fewer zones, or on fewer nodes, than before.
 	WorseSpread []string `json:"worseSpread"`
-	// Next is the command to run, with its flags. It is empty when the migration is over.
+	// Next is the command to run, with its flags. It is empty when the round is over.
 	Next []string `json:"next"`
 }
 
@@ -45,6 +50,8 @@ type PhaseStatus struct {
 	State    string    `json:"state"`
 	Started  time.Time `json:"started,omitzero"`
 	Finished time.Time `json:"finished,omitzero"`
+	// Again lists the changes of a phase that was finished and is pending once more.
+	Again []string `json:"again,omitempty"`
 }
 
 // Occupancy is what one group or pool runs.
@@ -57,6 +64,10 @@ type Occupancy struct {
 
 // Status reads where the migration stands.
 func (m *Migration) Status(ctx context.Context) (*Status, error) {
+	world, err := m.survey(ctx)
+	if err != nil {
+		return nil, err
+	}
 	view, err := m.run.Cluster.View(ctx)
 	if err != nil {
 		return nil, err
@@ -66,6 +77,7 @@ func (m *Migration) Status(ctx context.Context) (*Status, error) {
 		return nil, err
 	}
 	status := &Status{
+		Round: m.run.Round.Number(), Rounds: len(m.run.Journal.Rounds), Moving: m.run.Round.Groups, Later: m.LaterGroups(),
 		Cluster: m.run.Plan.Cluster.Name, Phases: m.phaseStates(), Groups: []Occupancy{}, Pools: []Occupancy{}, Blocks: []Check{},
 		Pending: len(view.Tenants("")), Stopped: m.run.Journal.Stopped, WorseSpread: spread.Narrowed(m.run.Journal, view), Next: m.NextCommand(),
 	}
@@ -82,10 +94,10 @@ func (m *Migration) Status(ctx context.Context) (*Status, error) {
 	if held, ok := errors.AsType[journal.HeldError](err); ok {
 		status.Operator, err = held.Holder, nil
 	}
-	if err != nil || m.next() == len(m.run.Plan.Phases) || m.run.Journal.Rollback != nil {
+	if err != nil || len(m.open()) == 0 || m.run.Journal.Rollback != nil {
 		return status, err
 	}
-	_, checks, err := m.Preflight(ctx)
+	_, checks, err := m.checkNext(ctx, world)
 	for _, check := range checks {
 		// Whoever only looks need not be allowed to write.
 		if check.Failed() && !strings.HasSuffix(check.Name, "-permissions") {
@@ -96,41 +108,49 @@ func (m *Migration) Status(ctx context.Context) (*Status, error) {
 }
 
 func (m *Migration) phaseStates() []PhaseStatus {
-	header := m.run.Journal.Header
-	states := make([]PhaseStatus, len(m.run.Plan.Phases))
-	for i, phase := range m.run.Plan.Phases {
-		progress, started := header.Phases[phase.Name]
-		states[i] = PhaseStatus{Name: phase.Name, State: "pending", Started: progress.Started, Finished: progress.Finished}
+	round, rollback := m.run.Round, m.run.Journal.Rollback
+	return lo.Map(m.run.Plan.Phases, func(phase plan.Phase, _ int) PhaseStatus {
+		recorded := round.Phase(phase.Name)
+		state := PhaseStatus{Name: phase.Name, State: "pending", Started: recorded.Started, Finished: recorded.Finished}
 		switch {
-		case started && header.Rollback != nil && step.Target(header.Rollback.To).Undoes(phase.Name):
-			states[i].State = "rolling-back"
-		case m.finished(phase):
-			states[i].State = "done"
-		case started:
-			states[i].State = "started"
+		case rollback != nil && !round.Earlier() && round.Began(phase.Name) && round.Target(rollback.To).Undoes(phase.Name):
+			state.State = "rolling-back"
+		case m.done(phase):
+			state.State = "done"
+		case round.Running(phase.Name):
+			state.State = "started"
+		default:
+			state.Started, state.Finished, state.Again = time.Time{}, time.Time{}, lo.Map(m.left[phase.Name].changes, headline)
 		}
-	}
-	return states
+		return state
+	})
 }
 
-// NextCommand returns the command that goes on from here, with its flags. It is empty when the migration is over.
+// NextCommand returns the command that goes on from here, with its flags. It is empty when the plan's round is over.
+// It knows of changes to finished phases once Status, Preflight, Diff or Apply has looked for them.
 func (m *Migration) NextCommand() []string {
-	rollback, next := m.run.Journal.Rollback, m.next()
+	rollback, open := m.run.Journal.Rollback, m.open()
 	switch {
 	case rollback != nil && rollback.To != "":
 		return []string{"rollback", "--to", rollback.To}
 	case rollback != nil:
 		return []string{"rollback"}
-	case next == len(m.run.Plan.Phases):
+	case len(open) == 0:
 		return []string{}
 	}
-	return []string{"apply", "--phase", m.run.Plan.Phases[next].Name}
+	return []string{"apply", "--phase", open[0].Name}
 }
 
-// CanRollBack reports whether a phase has been started and none that cannot be undone.
+// LaterGroups returns the groups that the plan leaves for a later round, and that no round has begun to move.
+func (m *Migration) LaterGroups() []string {
+	return lo.FilterMap(m.run.Plan.Groups, func(group plan.Group, _ int) (string, bool) {
+		return group.Name, group.Role == plan.Later && !m.run.Round.Reached(group.Name, plan.Protect)
+	})
+}
+
+// CanRollBack reports whether the plan's round is the latest, and has begun a phase and none that cannot be undone.
 func (m *Migration) CanRollBack() bool {
-	_, retiring := m.run.Journal.Phases[plan.Retire]
-	return len(m.run.Journal.Phases) > 0 && !retiring
+	return m.run.Round.Begun() && m.canRollBack("") == nil
 }
 
 func occupancy(view *cluster.View, name string, nodes []*corev1.Node) Occupancy {

@@ -11,7 +11,8 @@ func applyCommand() *cli.Command {
 	return &cli.Command{
 		Name: "apply", ArgsUsage: planUsage, Usage: "apply the next phase of a plan, after its checks and your confirmation",
 		Description: describe("Runs the next phase, the named one, or all through one. Run it again to resume a phase\n"+
-			"that stopped. No phase can be skipped, and retire runs only when it is named.",
+			"that stopped, or to redo one that was reverted. No phase can be skipped, and retire runs\n"+
+			"only when it is named.",
 			"apply plan.yaml", "apply plan.yaml --through finalize --yes", "apply plan.yaml --phase retire"),
 		Flags: append([]cli.Flag{
 			&cli.StringFlag{Name: "phase", Usage: "apply only the phase `NAME`"},

@@ -77,6 +77,9 @@ func (o *console) confirm(proposal migrate.Proposal) error {
 		for _, change := range proposal.Changes {
 			o.report(migrate.Event{Level: levelChange, Phase: proposal.Phase, Message: change.Verb + " " + change.Subject})
 		}
+		if proposal.Drifts > 0 {
+			o.report(migrate.Event{Level: migrate.LevelWarning, Phase: proposal.Phase, Message: drifts(proposal)})
+		}
 		return nil
 	}
 	if err := o.show(proposal); err != nil || o.c.Bool("yes") {
@@ -110,6 +113,9 @@ func (o *console) show(proposal migrate.Proposal) error {
 	for i, step := range proposal.Steps {
 		fmt.Fprintf(w, "  %d. %s\n", i+1, report.Escape(step))
 	}
+	if proposal.Drifts > 0 {
+		fmt.Fprintln(w, drifts(proposal))
+	}
 	if len(proposal.Restarts) > 0 {
 		fmt.Fprintln(w, "These restart:")
 	}
@@ -120,13 +126,17 @@ func (o *console) show(proposal migrate.Proposal) error {
 	return err
 }
 
+func drifts(proposal migrate.Proposal) string {
+	return fmt.Sprintf("Running nodes that this drifts: %d. Karpenter replaces them, and their pods restart.", proposal.Drifts)
+}
+
 // finish tells the operator where to go from here, however the run ended.
 func (o *console) finish(m *migrate.Migration, err error) error {
 	next := m.NextCommand()
 	refused := errors.As(err, new(*migrate.Refusal))
 	switch {
 	case err == nil && len(next) == 0:
-		o.report(migrate.Event{Level: migrate.LevelDone, Message: "The migration is complete."})
+		o.report(migrate.Event{Level: migrate.LevelDone, Message: completion(m.LaterGroups())})
 	case err == nil && o.c.Command.Name == "apply":
 		o.report(migrate.Event{Level: migrate.LevelDone, Message: "Next: " + commandLine(o.c, next)})
 	case err == nil, refused, errors.Is(err, errDeclined), errors.Is(err, migrate.ErrUsage):

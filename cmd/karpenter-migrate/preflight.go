@@ -31,10 +31,10 @@ func runPreflight(c *cli.Context) error {
 	var phase string
 	var checks []migrate.Check
 	var complete bool
+	var later []string
 	err = withMigration(c, p, migrate.Options{}, func(m *migrate.Migration) (err error) {
-		if complete = len(m.NextCommand()) == 0; !complete {
-			phase, checks, err = m.Preflight(c.Context)
-		}
+		phase, checks, err = m.Preflight(c.Context)
+		complete, later = len(m.NextCommand()) == 0, m.LaterGroups()
 		return err
 	})
 	if refusal, ok := errors.AsType[*migrate.Refusal](err); ok {
@@ -45,7 +45,7 @@ func runPreflight(c *cli.Context) error {
 		return err
 	}
 	if complete {
-		_, err = fmt.Fprintln(c.App.Writer, "The migration is complete: there is no phase left to check.")
+		_, err = fmt.Fprintln(c.App.Writer, report.Escape(completion(later)), "There is no phase left to check.")
 		return err
 	}
 	printChecks(c.App.Writer, checks)

@@ -10,7 +10,7 @@ import (
 
 func rollbackCommand() *cli.Command {
 	return &cli.Command{
-		Name: "rollback", ArgsUsage: planUsage, Usage: "undo a migration, from any point before retire",
+		Name: "rollback", ArgsUsage: planUsage, Usage: "undo the latest round of a migration, from any point before retire",
 		Description: describe("Restores the groups and Cluster Autoscaler, moves the pods back, and deletes what the\n"+
 			"plan made. Run it again to resume a rollback that stopped.",
 			"rollback plan.yaml", "rollback plan.yaml --to shift-1"),

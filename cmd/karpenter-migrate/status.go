@@ -46,7 +46,7 @@ func runStatus(c *cli.Context) error {
 		}
 		printProgress(c.App.Writer, status)
 		printTrouble(c.App.Writer, status)
-		next := "The migration is complete."
+		next := report.Escape(completion(status.Later))
 		if len(status.Next) > 0 {
 			next = "Next: " + commandLine(c, status.Next)
 		}
@@ -55,14 +55,35 @@ func runStatus(c *cli.Context) error {
 	})
 }
 
+// completion says that a plan has been applied to its end, and what it left for later.
+func completion(later []string) string {
+	if len(later) == 0 {
+		return "The migration is complete."
+	}
+	return "This round is complete. Left for a later one: " + strings.Join(later, ", ") + "."
+}
+
 func printProgress(w io.Writer, status *migrate.Status) {
-	fmt.Fprintf(w, "Cluster %s\n\n", report.Escape(status.Cluster))
+	title := "Cluster " + status.Cluster
+	if max(status.Round, status.Rounds) > 1 || len(status.Later) > 0 {
+		title += fmt.Sprintf(", round %d: %s", status.Round, strings.Join(status.Moving, ", "))
+	}
+	if status.Rounds > status.Round {
+		title += fmt.Sprintf(" (the latest round is %d)", status.Rounds)
+	}
+	fmt.Fprintf(w, "%s\n\n", report.Escape(title))
 	for _, phase := range status.Phases {
 		line := fmt.Sprintf("  %-9s %s", phase.Name, phase.State)
 		if when := lo.Latest(phase.Started, phase.Finished); !when.IsZero() {
 			line = fmt.Sprintf("%-25s %s", line, when.Local().Format(time.DateTime))
 		}
-		fmt.Fprintln(w, line)
+		if len(phase.Again) > 0 {
+			line += " again: " + phase.Again[0]
+		}
+		if len(phase.Again) > 1 {
+			line += fmt.Sprintf(", and %d more", len(phase.Again)-1)
+		}
+		fmt.Fprintln(w, report.Escape(line))
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\n  SIDE\tNAME\tNODES\tCORDONED\tPODS")

@@ -42,7 +42,7 @@ func (c *Reserver) growGroups(ctx context.Context, view *cluster.View) error {
 		waiting[name] = append(waiting[name], pod)
 	}
 	for _, group := range c.run.Plan.Groups {
-		if len(group.Pools) == 0 {
+		if !c.run.Round.Moves(group.Name) {
 			continue
 		}
 		if err := c.run.Cluster.Hold(ctx, members[group.Name]); err != nil {
@@ -62,7 +62,7 @@ func (c *Reserver) groupFor(ctx context.Context, pod *corev1.Pod, members map[st
 	for _, group := range c.run.Plan.Groups {
 		origin := slices.Contains(group.Pools, pod.Annotations[leavingAnnotation])
 		nodes := members[group.Name]
-		if len(group.Pools) == 0 || !origin && (chosen != "" || group.Moved) {
+		if !c.run.Round.Moves(group.Name) || chosen != "" && !origin {
 			continue
 		}
 		// An empty group has no node to judge by, so only the pod's own is tried.

@@ -3,13 +3,15 @@
 package journal
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
+
+	"github.com/samber/lo"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 )
@@ -17,10 +19,8 @@ import (
 // Header is the migration's progress.
 type Header struct {
 	APIVersion string `json:"apiVersion"`
-	// Plan is the digest of the plan that was applied last.
-	Plan     string           `json:"plan,omitempty"`
-	Strategy string           `json:"strategy,omitempty"`
-	Phases   map[string]Phase `json:"phases,omitempty"`
+	// Rounds are those that have begun, the earliest first.
+	Rounds []Round `json:"rounds,omitempty"`
 	// Rollback is set from the start of a rollback to its end.
 	Rollback *Rollback `json:"rollback,omitempty"`
 	// Pages is how many pages there are, once there are several, so that losing the last one shows.
@@ -29,10 +29,31 @@ type Header struct {
 	Stopped string `json:"stopped,omitempty"`
 }
 
-// Phase is the progress of a phase that has been started.
+// Same reports whether the headers would be stored alike.
+func (h Header) Same(other Header) bool {
+	first, errFirst := json.Marshal(h)
+	second, errSecond := json.Marshal(other)
+	return errFirst == nil && errSecond == nil && bytes.Equal(first, second)
+}
+
+// Round is the move of one set of groups.
+type Round struct {
+	Strategy string `json:"strategy"`
+	// Plans are the digests of the plans that were applied while it was the latest round.
+	Plans []string `json:"plans,omitempty"`
+	// Phases are those that have begun, in the order of their plans.
+	Phases []Phase `json:"phases"`
+}
+
+// Phase is the progress of a phase that has begun.
 type Phase struct {
+	Name string `json:"name"`
+	// Groups are those that it has begun for. A shift has none: its subjects are workloads.
+	Groups   []string  `json:"groups,omitempty"`
 	Started  time.Time `json:"started"`
 	Finished time.Time `json:"finished,omitzero"`
+	// Again is set while a finished phase is being applied once more.
+	Again bool `json:"again,omitempty"`
 }
 
 // Rollback is a rollback under way.
@@ -45,7 +66,8 @@ type Rollback struct {
 type Record struct {
 	Kind    string `json:"kind"`
 	Subject string `json:"subject"`
-	// Phase is the phase whose rollback undoes the change.
+	// Round and Phase say which rollback undoes the change.
+	Round int             `json:"round,omitempty"`
 	Phase string          `json:"phase"`
 	Data  json.RawMessage `json:"data,omitempty"`
 }
@@ -72,13 +94,25 @@ func (r Record) Decode(into any) error {
 // so planning again never loses the way back.
 type Journal struct {
 	Header
+	// Round is the position in Rounds that records are written for, and listed from.
+	Round int
 
+	// fromV1 is set until the groups of a converted header are known.
+	fromV1  bool
 	cluster *cluster.Cluster
 	pages   []*page
 	pageOf  map[key]*page
 }
 
-// Get returns the record of a change.
+// PerRound returns the name, in this round, of a kind of record that each round has its own of.
+func (j *Journal) PerRound(kind string) string {
+	if j.Round == 0 {
+		return kind
+	}
+	return fmt.Sprintf("%s/%d", kind, j.Round)
+}
+
+// Get returns the record of a change, whichever round made it.
 func (j *Journal) Get(kind, subject string) (Record, bool) {
 	if p := j.pageOf[key{kind, subject}]; p != nil {
 		return p.records[key{kind, subject}], true
@@ -86,8 +120,13 @@ func (j *Journal) Get(kind, subject string) (Record, bool) {
 	return Record{}, false
 }
 
-// Records returns the records of one kind, sorted by subject.
+// Records returns this round's records of one kind, sorted by subject.
 func (j *Journal) Records(kind string) []Record {
+	return slices.DeleteFunc(j.AllRecords(kind), func(record Record) bool { return record.Round != j.Round })
+}
+
+// AllRecords returns every round's records of one kind, sorted by subject.
+func (j *Journal) AllRecords(kind string) []Record {
 	var records []Record
 	for k, p := range j.pageOf {
 		if k.kind == kind {
@@ -105,12 +144,17 @@ func compareRecords(a, b Record) int {
 // Add stores the records that are new. The first record of a change stands,
 // because only it saw the state before the change.
 func (j *Journal) Add(ctx context.Context, records ...Record) error {
+	return j.Put(ctx, lo.UniqBy(lo.Reject(records, func(record Record, _ int) bool { return j.pageOf[record.key()] != nil }), Record.key)...)
+}
+
+// Put stores the records, in place of any that their subjects have.
+func (j *Journal) Put(ctx context.Context, records ...Record) error {
 	for _, record := range records {
 		if j.pageOf[record.key()] == nil {
-			p := j.pageWithRoom()
-			p.put(record)
-			j.pageOf[record.key()] = p
+			j.pageOf[record.key()] = j.pageWithRoom()
 		}
+		record.Round = j.Round
+		j.pageOf[record.key()].put(record)
 	}
 	return j.flush(ctx)
 }
@@ -137,10 +181,6 @@ func (j *Journal) Remove(ctx context.Context, records ...Record) error {
 
 // Update changes the header.
 func (j *Journal) Update(ctx context.Context, change func(*Header)) error {
-	j.Phases = maps.Clone(j.Phases)
-	if j.Phases == nil {
-		j.Phases = map[string]Phase{}
-	}
 	change(&j.Header)
 	j.pages[0].dirty = true
 	return j.flush(ctx)

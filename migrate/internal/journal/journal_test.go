@@ -98,8 +98,8 @@ func TestTheFirstRecordOfAChangeStands(t *testing.T) {
 
 func TestAJournalThatCannotBeTrustedIsRefused(t *testing.T) {
 	for says, damage := range map[string]func(*corev1.ConfigMap){
-		`its format is "karpenter-migrate/v2", which a newer karpenter-migrate wrote`: func(page *corev1.ConfigMap) {
-			page.Data["header"] = `{"apiVersion":"karpenter-migrate/v2","phases":[]}`
+		`its format is "karpenter-migrate/v3", which a newer karpenter-migrate wrote`: func(page *corev1.ConfigMap) {
+			page.Data["header"] = `{"apiVersion":"karpenter-migrate/v3","rounds":{}}`
 		},
 		"journal-0: its header is damaged":                func(page *corev1.ConfigMap) { page.Data["header"] = "{" },
 		"journal-0: its records are damaged":              func(page *corev1.ConfigMap) { page.Data["records"] = page.Data["records"][:100] },

@@ -17,11 +17,11 @@ import (
 )
 
 const (
-	formatVersion = "karpenter-migrate/v1"
+	formatVersion = "karpenter-migrate/v2"
 	// pageBytes leaves room under a ConfigMap's 1 MiB for the header, and for the record that crosses it.
 	pageBytes = 384 << 10
 	// recordOverhead is the JSON around a record's values.
-	recordOverhead = 48
+	recordOverhead = 60
 )
 
 // page is one ConfigMap of the journal. The first also holds the header.
@@ -96,13 +96,8 @@ func Empty() *Journal {
 
 func (j *Journal) load(i int, stored *corev1.ConfigMap) error {
 	if i == 0 {
-		// The version comes first, since the other fields of a newer header need not decode.
-		err := json.Unmarshal([]byte(stored.Data["header"]), &j.Header)
-		if j.APIVersion != formatVersion {
-			return fmt.Errorf("its format is %q, which a newer karpenter-migrate wrote; upgrade this one", j.APIVersion)
-		}
-		if err != nil {
-			return fmt.Errorf("its header is damaged: %w", err)
+		if err := j.loadHeader([]byte(stored.Data["header"])); err != nil {
+			return err
 		}
 		j.pages = nil
 	}
@@ -117,6 +112,21 @@ func (j *Journal) load(i int, stored *corev1.ConfigMap) error {
 	}
 	p.dirty = false
 	j.pages = append(j.pages, p)
+	return nil
+}
+
+func (j *Journal) loadHeader(text []byte) error {
+	// The version comes first, since the other fields of a newer header need not decode.
+	err := json.Unmarshal(text, &j.Header)
+	switch {
+	case j.APIVersion == formatV1 && err == nil:
+		err = j.convertV1(text)
+	case j.APIVersion != formatV1 && j.APIVersion != formatVersion:
+		return fmt.Errorf("its format is %q, which a newer karpenter-migrate wrote; upgrade this one", j.APIVersion)
+	}
+	if err != nil {
+		return fmt.Errorf("its header is damaged: %w", err)
+	}
 	return nil
 }
 

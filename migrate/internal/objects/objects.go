@@ -4,10 +4,12 @@
 package objects
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -24,9 +26,6 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 )
-
-// appliedAnnotation holds the form that was last applied.
-const appliedAnnotation = "karpenter-migrate/applied"
 
 // Resource returns the API resource of the object.
 func Resource(object plan.Object) schema.GroupVersionResource {
@@ -57,6 +56,26 @@ func Get(ctx context.Context, c *cluster.Cluster, object plan.Object) (*unstruct
 		return nil, fmt.Errorf("reading %s: %w", object, err)
 	}
 	return live, nil
+}
+
+// List returns the objects that plans have made, by their names in a plan.
+func List(ctx context.Context, c *cluster.Cluster) (map[string]*unstructured.Unstructured, error) {
+	all := map[string]*unstructured.Unstructured{}
+	for _, resource := range []schema.GroupVersionResource{cluster.NodePools, cluster.NodeClasses, cluster.PDBs} {
+		list, err := cluster.Fetch(ctx, func(ctx context.Context) (*unstructured.UnstructuredList, error) {
+			return c.Dynamic.Resource(resource).List(ctx, metav1.ListOptions{LabelSelector: plan.ManagedByLabel + "=" + plan.ManagedBy})
+		})
+		if apierrors.IsNotFound(err) {
+			continue
+		}
+		if err != nil {
+			return nil, fmt.Errorf("listing %s: %w", resource.Resource, err)
+		}
+		for i, item := range list.Items {
+			all[path.Join(item.GetKind(), item.GetNamespace(), item.GetName())] = &list.Items[i]
+		}
+	}
+	return all, nil
 }
 
 // Apply brings the object to the wanted form, and reports whether that took a change.
@@ -133,13 +152,7 @@ func remembering(object plan.Object, form []byte) (*unstructured.Unstructured, e
 	if err != nil {
 		return nil, err
 	}
-	return manifest, unstructured.SetNestedField(manifest.Object, string(form), "metadata", "annotations", appliedAnnotation)
-}
-
-// WasApplied reports whether the form is the one last applied to the object.
-func WasApplied(live *unstructured.Unstructured, form plan.Object) bool {
-	text, err := json.Marshal(form)
-	return err == nil && live.GetAnnotations()[appliedAnnotation] == string(text)
+	return manifest, unstructured.SetNestedField(manifest.Object, string(form), "metadata", "annotations", plan.AppliedAnnotation)
 }
 
 // patchFor returns the merge patch from the form last applied to the wanted one, or nil if they are the same.
@@ -147,11 +160,8 @@ func patchFor(live *unstructured.Unstructured, wanted plan.Object) ([]byte, erro
 	if !cluster.IsOurs(live) {
 		return nil, errors.New("it exists, and no plan made it; rename or delete it, or plan again so that another name is chosen")
 	}
-	if WasApplied(live, wanted) {
-		return nil, nil
-	}
 	form, err := json.Marshal(wanted)
-	if err != nil {
+	if err != nil || live.GetAnnotations()[plan.AppliedAnnotation] == string(form) {
 		return nil, err
 	}
 	current, err := Typed(live)
@@ -210,10 +220,9 @@ func Typed(live *unstructured.Unstructured) (plan.Object, error) {
 }
 
 func lastApplied(live *unstructured.Unstructured) (plan.Object, bool) {
-	var last plan.Object
-	err := json.Unmarshal([]byte(live.GetAnnotations()[appliedAnnotation]), &last)
+	last, found := plan.LastApplied(live)
 	kind, _ := last.Meta()
-	return last, err == nil && kind.Kind == live.GetKind()
+	return last, found && kind.Kind == live.GetKind()
 }
 
 // specOf strips from the object all metadata but its name.
@@ -270,4 +279,11 @@ func AmendPool(ctx context.Context, c *cluster.Cluster, name string, change func
 		return fmt.Errorf("changing NodePool %s: %w", name, err)
 	}
 	return nil
+}
+
+// Same reports whether two forms of an object are the same manifest.
+func Same(a, b plan.Object) bool {
+	first, errFirst := json.Marshal(a)
+	second, errSecond := json.Marshal(b)
+	return errFirst == nil && errSecond == nil && bytes.Equal(first, second)
 }

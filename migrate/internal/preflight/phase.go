@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
-	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/step"
 )
 
 func (c *checker) blockers(context.Context) ([]Check, error) {
@@ -37,21 +36,20 @@ func (c *checker) earlierPhases(context.Context) ([]Check, error) {
 			return nil, err
 		}
 	}
-	return orPassed(faults, "what they changed still holds"), nil
+	if c.options.Again != "" {
+		faults = append(faults, found(Warn, "`karpenter-migrate diff` shows what applying it changes", "%s", c.options.Again))
+	}
+	return orPassed(append(faults, asChecks(Fail, c.options.Lapsed)...), "what they changed still holds"), nil
 }
 
 // consent looks for what the cluster now holds that a step may not touch.
 func (c *checker) consent(ctx context.Context) ([]Check, error) {
 	var faults []Check
-	for _, s := range c.phase.Steps {
-		kind, err := step.Of(s)
-		if err != nil {
-			return nil, err
-		}
-		if kind.Holdups == nil {
+	for _, task := range c.options.Tasks {
+		if task.Kind.Holdups == nil {
 			continue
 		}
-		obstacles, err := kind.Holdups(ctx, c.Run, c.view, s)
+		obstacles, err := task.Kind.Holdups(ctx, c.Run, c.view, task.Step)
 		if err != nil {
 			return nil, err
 		}

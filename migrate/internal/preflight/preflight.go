@@ -48,6 +48,12 @@ type Options struct {
 	Ignore []string
 	// Pod is the pod that the command runs in, if it does.
 	Pod string
+	// Lapsed are the earlier phases that have to be applied again first.
+	Lapsed []run.Obstacle
+	// Again says why the phase itself is applied again, if it is.
+	Again string
+	// Tasks are what is left of the phase.
+	Tasks []step.Task
 }
 
 // checker holds what the checks of one phase read.
@@ -132,7 +138,7 @@ func (c *checker) selfManaged() []string {
 
 // from is Fail once the phase being checked is the named one or later, and Warn before.
 func (c *checker) from(phase string) Result {
-	if step.Rank(c.phase.Name) >= step.Rank(phase) {
+	if c.Plan.PhaseIndex(c.phase.Name) >= c.Plan.PhaseIndex(phase) {
 		return Fail
 	}
 	return Warn

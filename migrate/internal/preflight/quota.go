@@ -11,7 +11,6 @@ import (
 	podresource "k8s.io/component-helpers/resource"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
-	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/step"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
@@ -28,7 +27,7 @@ func (c *checker) quota(ctx context.Context) ([]Check, error) {
 	var faults []Check
 	for _, planned := range c.Plan.Workloads {
 		w := c.view.Workloads.Get(planned.Ref)
-		next := slices.IndexFunc(planned.RestartsIn, func(phase string) bool { return step.Rank(phase) >= step.Rank(c.phase.Name) })
+		next := slices.IndexFunc(planned.RestartsIn, func(phase string) bool { return c.Plan.PhaseIndex(phase) >= c.Plan.PhaseIndex(c.phase.Name) })
 		if w == nil || len(w.Pods) == 0 || next < 0 || planned.Move == workload.Stay {
 			continue
 		}

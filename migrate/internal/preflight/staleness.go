@@ -20,6 +20,9 @@ const planAgain = "plan again and review the difference; a migration under way c
 // staleness finds others' changes to groups, launch templates and the autoscaler's flags.
 func (c *checker) staleness(context.Context) ([]Check, error) {
 	var faults []Check
+	for _, conflict := range c.Round.Conflicts() {
+		faults = append(faults, found(Fail, conflict.Fix, "%s", conflict.What))
+	}
 	for _, gap := range c.scan.Gaps {
 		if !gap.Optional {
 			faults = append(faults, found(Fail, "grant "+cmp.Or(gap.Permission, "the read")+", or try again",
@@ -42,7 +45,7 @@ func (c *checker) staleness(context.Context) ([]Check, error) {
 
 func (c *checker) groupChanges(planned plan.Group, now *nodegroup.Group) []Check {
 	if now == nil {
-		if c.phase.Name == plan.Retire {
+		if c.phase.Name == plan.Retire || c.Round.Reached(planned.Name, plan.Retire) {
 			return nil
 		}
 		return []Check{found(Fail, planAgain, "stale plan: group %s no longer exists", planned.Name)}
@@ -64,7 +67,7 @@ func (c *checker) groupChanges(planned plan.Group, now *nodegroup.Group) []Check
 func (c *checker) autoscalerChanges() []Check {
 	planned := c.Plan.Autoscaler
 	now, err := autoscaler.Find(c.view.Deployments, nil)
-	_, stopped := c.Journal.Phases[plan.Cutover]
+	stopped := c.Round.Began(plan.Cutover)
 	switch {
 	case err != nil && planned != nil:
 		return []Check{found(Fail, planAgain, "stale plan: %v", err)}

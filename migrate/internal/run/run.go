@@ -9,6 +9,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/groups"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/progress"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/config"
 )
@@ -31,6 +32,8 @@ type Run struct {
 	Cluster *cluster.Cluster
 	Groups  *groups.API
 	Journal *journal.Journal
+	// Round is the round that the plan belongs to.
+	Round *progress.Round
 
 	// Phase is the phase being applied.
 	Phase string

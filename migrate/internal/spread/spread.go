@@ -14,7 +14,8 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
-const recordKind = "spread"
+// RecordKind is the journal's record of how widely a workload was spread.
+const RecordKind = "spread"
 
 type width struct {
 	Zones int `json:"zones"`
@@ -38,7 +39,7 @@ func Note(ctx context.Context, j *journal.Journal, view *cluster.View) error {
 	var records []journal.Record
 	for _, w := range view.Workloads.All {
 		if spread, _ := measure(view, w); spread.Nodes > 1 && w.DrainMove() == workload.Evict {
-			record, err := journal.NewRecord(recordKind, w.Ref.String(), plan.Coexist, spread)
+			record, err := journal.NewRecord(RecordKind, w.Ref.String(), plan.Coexist, spread)
 			if err != nil {
 				return err
 			}
@@ -48,17 +49,12 @@ func Note(ctx context.Context, j *journal.Journal, view *cluster.View) error {
 	return j.Add(ctx, records...)
 }
 
-// Forget drops what Note recorded.
-func Forget(ctx context.Context, j *journal.Journal) error {
-	return j.Remove(ctx, j.Records(recordKind)...)
-}
-
 // Narrowed describes each workload that is less widely spread than it was, though it has the pods for it.
 func Narrowed(j *journal.Journal, view *cluster.View) []string {
 	narrowed := []string{}
 	for _, w := range view.Workloads.All {
 		var was width
-		if record, found := j.Get(recordKind, w.Ref.String()); !found || record.Decode(&was) != nil {
+		if record, found := j.Get(RecordKind, w.Ref.String()); !found || record.Decode(&was) != nil {
 			continue
 		}
 		switch now, pods := measure(view, w); {

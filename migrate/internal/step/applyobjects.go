@@ -8,11 +8,11 @@ import (
 
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
 	"github.com/awslabs/operatorpkg/status"
-	corev1 "k8s.io/api/core/v1"
+	"github.com/samber/lo"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
@@ -20,13 +20,34 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/objects"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
-	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 // objectRecord says that a plan created its subject.
 const objectRecord = "object"
 
-var applyObjects = Kind{Diff: diffObjects, Do: doObjects, Standing: true, Undo: undoObjects}
+// formRecord holds the form that an earlier round's object had before this round changed it.
+const formRecord = "form"
+
+var applyObjects = Kind{Left: latestForms, Diff: diffObjects, Do: doObjects, Lapse: CatchesUp, Lasting: true, Undo: undoObjects}
+
+// latestForms leaves out the pools that a later phase has begun to give another form.
+func latestForms(w *World, phase string, step plan.Step) (plan.Step, bool) {
+	superseded := sets.New[string]()
+	for _, later := range w.plan.Phases[w.plan.PhaseIndex(phase)+1:] {
+		if !slices.ContainsFunc(later.Steps, func(step plan.Step) bool { return step.Kind == plan.ApplyObjects }) {
+			continue
+		}
+		for _, group := range w.plan.Groups {
+			if w.round.Reached(group.Name, later.Name) {
+				superseded.Insert(group.Pools...)
+			}
+		}
+	}
+	step.Objects = lo.Reject(step.Objects, func(object plan.Object, _ int) bool {
+		return object.NodePool != nil && superseded.Has(object.NodePool.Name)
+	})
+	return step, len(step.Objects) > 0 && !w.round.Outdated()
+}
 
 func diffObjects(ctx context.Context, w *World, step plan.Step) ([]plan.Change, error) {
 	var changes []plan.Change
@@ -42,9 +63,13 @@ func diffObjects(ctx context.Context, w *World, step plan.Step) ([]plan.Change, 
 		if before == nil {
 			change.Verb, change.Before = "create", ""
 		}
-		if change.Before != change.After {
-			changes = append(changes, change)
+		if change.Before == change.After {
+			continue
 		}
+		if change.Note, err = w.noteDrift(before, after); err != nil {
+			return nil, err
+		}
+		changes = append(changes, change)
 	}
 	return changes, nil
 }
@@ -71,7 +96,11 @@ func doObjects(ctx context.Context, r *run.Run, step plan.Step) error {
 			records[i].Phase = plan.Protect
 		}
 	}
-	if err := r.Journal.Add(ctx, records...); err != nil {
+	forms, err := earlierForms(ctx, r, step.Objects)
+	if err == nil {
+		err = r.Journal.Add(ctx, append(records, forms...)...)
+	}
+	if err != nil {
 		return err
 	}
 	for _, object := range step.Objects {
@@ -88,6 +117,37 @@ func doObjects(ctx context.Context, r *run.Run, step plan.Step) error {
 		return nil
 	}
 	return awaitReady(ctx, r, step.Objects)
+}
+
+// earlierForms returns the records that give earlier rounds' objects their forms back when this round is undone.
+// What is changed once the round has passed finalize is a tuning of its own, and stays.
+func earlierForms(ctx context.Context, r *run.Run, wanted []plan.Object) ([]journal.Record, error) {
+	var records []journal.Record
+	for _, object := range wanted {
+		if !madeEarlier(r.Journal, object) || r.Round.Finalized() {
+			continue
+		}
+		live, err := objects.Get(ctx, r.Cluster, object)
+		if err != nil {
+			return nil, err
+		}
+		if live == nil {
+			continue
+		}
+		if last, found := plan.LastApplied(live); found && !objects.Same(last, object) {
+			record, err := journal.NewRecord(r.Journal.PerRound(formRecord), object.String(), r.Phase, last)
+			if err != nil {
+				return nil, err
+			}
+			records = append(records, record)
+		}
+	}
+	return records, nil
+}
+
+func madeEarlier(j *journal.Journal, object plan.Object) bool {
+	record, found := j.Get(objectRecord, object.String())
+	return found && record.Round < j.Round
 }
 
 func awaitReady(ctx context.Context, r *run.Run, waiting []plan.Object) error {
@@ -152,138 +212,15 @@ func recordedObject(record journal.Record) plan.Object {
 	return plan.Object{PDB: &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}}
 }
 
-// ourPools returns the names of the pools that any plan has made in this cluster.
-func ourPools(j *journal.Journal) []string {
+// ourPools returns the names of the pools that the round has made.
+func ourPools(j *journal.Journal) []string { return poolsAmong(j.Records(objectRecord)) }
+
+func poolsAmong(records []journal.Record) []string {
 	var names []string
-	for _, record := range j.Records(objectRecord) {
+	for _, record := range records {
 		if pool := recordedObject(record).NodePool; pool != nil {
 			names = append(names, pool.Name)
 		}
 	}
 	return names
-}
-
-func undoObjects(r *run.Run, to Target) ([]Action, error) {
-	var pools, classes, pdbs []journal.Record
-	for _, record := range to.records(r.Journal, objectRecord) {
-		switch object := recordedObject(record); {
-		case object.NodePool != nil:
-			pools = append(pools, record)
-		case object.NodeClass != nil:
-			classes = append(classes, record)
-		default:
-			pdbs = append(pdbs, record)
-		}
-	}
-	var actions []Action
-	if names := ourPools(r.Journal); len(names) > 0 {
-		actions = vacatePools(r, to, names)
-	}
-	for _, set := range []struct {
-		stage   stage
-		noun    string
-		records []journal.Record
-	}{{deletePools, "NodePool", pools}, {deletePools, "EC2NodeClass", classes}, {revertProtection, "PodDisruptionBudget", pdbs}} {
-		if len(set.records) > 0 {
-			actions = append(actions, Action{
-				stage: set.stage, Summary: "Delete " + run.Count(len(set.records), set.noun), Changes: noted("delete", "", subjectsOf(set.records)...),
-				Do: func(ctx context.Context) error { return deleteObjects(ctx, r, set.records) },
-			})
-		}
-	}
-	return actions, nil
-}
-
-// vacatePools stops the pools from disrupting, and takes the pods off the nodes that the target has no use for.
-func vacatePools(r *run.Run, to Target, pools []string) []Action {
-	amend := func(ctx context.Context, change func(*karpv1.NodePool)) error {
-		for _, name := range pools {
-			if err := objects.AmendPool(ctx, r.Cluster, name, change); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	ours := func(node *corev1.Node) bool { return slices.Contains(pools, cluster.PoolOf(node)) }
-	leaving := func(node *corev1.Node) bool {
-		return ours(node) && (to.Undoes(plan.Coexist) || to.Undoes(plan.Cutover) && !cluster.HasTaint(node, workload.MigrationTaintKey))
-	}
-	actions := []Action{{
-		stage: freezePools, Summary: "Stop Karpenter from disrupting nodes",
-		Do: func(ctx context.Context) error {
-			return amend(ctx, func(pool *karpv1.NodePool) { pool.Spec.Disruption.Budgets = []karpv1.Budget{{Nodes: "0"}} })
-		},
-	}}
-	cordon := Action{stage: cordonPools, Summary: "Cordon the Karpenter nodes that are to go", Do: func(ctx context.Context) error {
-		view, err := r.Cluster.View(ctx)
-		if err == nil {
-			err = r.Cluster.Uncordon(ctx, view.NodesWhere(func(node *corev1.Node) bool { return ours(node) && !leaving(node) }))
-		}
-		if err != nil {
-			return err
-		}
-		return r.Cluster.Cordon(ctx, view.NodesWhere(leaving))
-	}}
-	if !to.Undoes(plan.Cutover) {
-		cordon.Summary = "Uncordon Karpenter's nodes"
-		return append(actions, cordon)
-	}
-	summary, note := "Close the pools", "its pods restart on the groups, with room made first"
-	if !to.Undoes(plan.Coexist) {
-		summary, note = "Put the pools back as they were after "+string(to), "only nodes launched since cutover, with room made first"
-	}
-	return append(actions, cordon, Action{
-		stage: emptyPools, Summary: summary + ", and drain those nodes onto the groups",
-		Changes: noted("drain", note, prefixed("NodePool/", pools)...),
-		Do: func(ctx context.Context) error {
-			var err error
-			if to.Undoes(plan.Coexist) {
-				err = amend(ctx, closePool)
-			} else {
-				// In their earlier form the pools are tainted, or closed.
-				err = doObjects(ctx, r, plan.Step{Objects: r.Plan.ObjectsAfter(string(to))})
-			}
-			if err != nil {
-				return err
-			}
-			return removeNodes(ctx, r, "Karpenter's nodes", leaving)
-		},
-	})
-}
-
-func closePool(pool *karpv1.NodePool) {
-	if pool.Spec.Limits == nil {
-		pool.Spec.Limits = karpv1.Limits{}
-	}
-	pool.Spec.Limits[corev1.ResourceCPU] = resource.MustParse("0")
-}
-
-// deleteObjects deletes those of the recorded objects that are still ours, and waits until they are gone.
-func deleteObjects(ctx context.Context, r *run.Run, records []journal.Record) error {
-	err := r.Await(ctx, "deletions", func(*cluster.View) ([]run.Obstacle, error) {
-		var obstacles []run.Obstacle
-		for _, record := range records {
-			object := recordedObject(record)
-			live, err := objects.Get(ctx, r.Cluster, object)
-			if err != nil {
-				return nil, err
-			}
-			if live == nil || !cluster.IsOurs(live) {
-				continue
-			}
-			if live.GetDeletionTimestamp() == nil {
-				if err := r.Cluster.Delete(ctx, objects.Resource(object), live.GetNamespace(), live.GetName()); err != nil {
-					return nil, err
-				}
-			}
-			obstacles = append(obstacles, run.Obstacle{
-				What: record.Subject + " is being deleted", Fix: "check that Karpenter is running, and that no other NodePool uses the class",
-			})
-		}
-		return obstacles, nil
-	})
-	if err != nil {
-		return err
-	}
-	return r.Journal.Remove(ctx, records...)
 }

@@ -137,7 +137,7 @@ func doStopAutoscaler(ctx context.Context, r *run.Run, _ plan.Step) error {
 		return errors.New("the plan has a step for Cluster Autoscaler, but none is named")
 	}
 	err := changeAutoscaler(ctx, r, ca.Deployment, standDown(ca), func(object cluster.Object) error {
-		return r.Journal.Note(ctx, autoscalerRecord, ca.Deployment.String(), plan.Cutover, settingsOf(object, ca.Container))
+		return r.Journal.Note(ctx, r.Journal.PerRound(autoscalerRecord), ca.Deployment.String(), plan.Cutover, settingsOf(object, ca.Container))
 	})
 	if err != nil {
 		return err
@@ -151,7 +151,7 @@ func clearAutoscalerTaints(ctx context.Context, r *run.Run) error {
 		return err
 	}
 	for _, group := range r.Plan.Groups {
-		if group.Role == plan.KeptAutoscaled {
+		if group.Role == plan.KeptAutoscaled || group.Role == plan.Later {
 			continue
 		}
 		nodes, _, err := r.Staying(ctx, view, group)
@@ -171,7 +171,7 @@ func clearAutoscalerTaints(ctx context.Context, r *run.Run) error {
 
 func undoStopAutoscaler(r *run.Run, to Target) ([]Action, error) {
 	var actions []Action
-	for _, record := range to.records(r.Journal, autoscalerRecord) {
+	for _, record := range to.Records(r.Journal, r.Journal.PerRound(autoscalerRecord)) {
 		var ref workload.Ref
 		var was autoscalerSettings
 		if err := errors.Join(ref.UnmarshalText([]byte(record.Subject)), record.Decode(&was)); err != nil {

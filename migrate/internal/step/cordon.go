@@ -18,6 +18,8 @@ import (
 
 // cordonGroups is undone with drainGroups, whose record it writes.
 var cordonGroups = Kind{
+	Left:    stillToEmpty,
+	Lasting: true,
 	Diff: func(_ context.Context, w *World, step plan.Step) ([]plan.Change, error) {
 		var changes []plan.Change
 		for _, name := range step.Groups {

@@ -7,7 +7,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
-	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/rollout"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
@@ -15,21 +14,19 @@ import (
 )
 
 var tolerateDaemonSets = Kind{
+	// From finalize on, the tainted nodes, and so the need for tolerations, are on their way out.
+	Left: func(w *World, _ string, step plan.Step) (plan.Step, bool) {
+		return step, !w.round.AllReached(plan.Finalize)
+	},
 	Diff: func(ctx context.Context, w *World, step plan.Step) ([]plan.Change, error) {
-		if finalizing(w.journal) {
-			return nil, nil
-		}
 		return w.editTemplates(ctx, adding(step, plan.Coexist, workload.Tolerate))
 	},
 	Do: func(ctx context.Context, r *run.Run, step plan.Step) error {
-		if finalizing(r.Journal) {
-			return nil
-		}
 		return rollout.Roll(ctx, r, adding(step, plan.Coexist, workload.Tolerate))
 	},
 	Done: daemonSetsRolled,
 	Guard: func(r *run.Run, view *cluster.View, step plan.Step) error {
-		if finalizing(r.Journal) {
+		if r.Round.AllReached(plan.Finalize) {
 			return nil
 		}
 		for _, ref := range step.Workloads {
@@ -39,7 +36,6 @@ var tolerateDaemonSets = Kind{
 		}
 		return nil
 	},
-	Standing: true,
 	Undo: func(r *run.Run, to Target) ([]Action, error) {
 		return reverting(r, revertDaemonSets, "Take the toleration off", func(ref workload.Ref, edit workload.Edit, phase string) bool {
 			return isDaemonSetEdit(ref, edit, phase) && to.Undoes(phase)
@@ -47,8 +43,8 @@ var tolerateDaemonSets = Kind{
 	},
 }
 
-// untolerateDaemonSets is undone by tolerateDaemonSets, which is standing.
 var untolerateDaemonSets = Kind{
+	Left: onlyRecordedOnceFinished,
 	Diff: func(ctx context.Context, w *World, step plan.Step) ([]plan.Change, error) {
 		changes, err := removing(w.journal, isDaemonSetEdit, step, workload.Tolerate)
 		if err != nil {
@@ -64,16 +60,25 @@ var untolerateDaemonSets = Kind{
 		return rollout.Roll(ctx, r, changes)
 	},
 	Done: daemonSetsRolled,
+	Undo: tolerateAgain,
 }
 
 func isDaemonSetEdit(ref workload.Ref, _ workload.Edit, _ string) bool {
 	return ref.Kind == workload.DaemonSet
 }
 
-// finalizing reports whether the tainted nodes, and so the need for tolerations, are on their way out.
-func finalizing(j *journal.Journal) bool {
-	_, started := j.Phases[plan.Finalize]
-	return started
+// tolerateAgain undoes untolerateDaemonSets, in a rollback that leaves coexist applied.
+func tolerateAgain(r *run.Run, to Target) ([]Action, error) {
+	if to.Undoes(plan.Coexist) || !to.Undoes(plan.Finalize) || !r.Round.Began(plan.Finalize) {
+		return nil, nil
+	}
+	var changes []rollout.Change
+	for _, step := range r.Plan.Phases[r.Plan.PhaseIndex(plan.Coexist)].Steps {
+		if step.Kind == plan.TolerateDaemonSets {
+			changes = append(changes, adding(step, plan.Coexist, workload.Tolerate)...)
+		}
+	}
+	return []Action{{stage: restorePhases, Do: func(ctx context.Context) error { return rollout.Roll(ctx, r, changes) }}}, nil
 }
 
 func daemonSetsRolled(_ context.Context, _ *run.Run, view *cluster.View, step plan.Step) ([]run.Obstacle, error) {

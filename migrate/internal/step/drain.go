@@ -2,7 +2,6 @@ package step
 
 import (
 	"context"
-	"slices"
 
 	"github.com/samber/lo"
 
@@ -30,16 +29,12 @@ type groupBefore struct {
 const azRebalance, launch = "AZRebalance", "Launch"
 
 var drainGroups = Kind{
-	Diff: diffDrain,
-	Do:   doDrain,
-	Done: groupsAtFloor,
-	Missed: func(r *run.Run, step plan.Step) bool {
-		return slices.ContainsFunc(step.Groups, func(name string) bool { _, drained := r.Journal.Get(GroupRecord, name); return !drained })
-	},
-	Undo: func(r *run.Run, to Target) ([]Action, error) {
-		actions, err := undoDrain(r, to)
-		return append(actions, forgetCanaries(r, to)), err
-	},
+	Diff:    diffDrain,
+	Do:      doDrain,
+	Done:    groupsAtFloor,
+	Left:    stillToEmpty,
+	Lasting: true,
+	Undo:    undoDrain,
 }
 
 func processesToSuspend(group plan.Group) []string {
@@ -60,9 +55,6 @@ func diffDrain(_ context.Context, w *World, step plan.Step) ([]plan.Change, erro
 	var changes []plan.Change
 	for _, name := range step.Groups {
 		group, state := w.group(name), w.groups[name]
-		if state.Gone {
-			continue
-		}
 		change, err := update(finding.GroupSubject(name), shown{state.Size, state.Suspended, state.Standby}, shown{
 			groups.Size{Min: min(state.Min, group.Floor), Max: state.Max, Desired: min(state.Desired, group.Floor)},
 			lo.Union(state.Suspended, processesToSuspend(group)), state.Standby || hasStandby(group) && group.Managed,
@@ -107,12 +99,6 @@ func doDrain(ctx context.Context, r *run.Run, step plan.Step) error {
 		return err
 	}
 	return move.Drain(ctx, r, "the groups' nodes", fleet)
-}
-
-// forgetCanaries has a drain that is applied again prove its pools again.
-func forgetCanaries(r *run.Run, to Target) Action {
-	records := to.records(r.Journal, move.CanaryRecord)
-	return Action{stage: releaseGroups, Do: func(ctx context.Context) error { return r.Journal.Remove(ctx, records...) }}
 }
 
 func groupsAtFloor(ctx context.Context, r *run.Run, view *cluster.View, step plan.Step) ([]run.Obstacle, error) {

@@ -60,3 +60,12 @@ func reverting(r *run.Run, at stage, summary string, test editTest) ([]Action, e
 		Do: func(ctx context.Context) error { return rollout.Roll(ctx, r, changes) },
 	}}, nil
 }
+
+// onlyRecordedOnceFinished is the Left of a step that takes edits out. It goes by the journal; the
+// step's own list only lets a diff look ahead, and what has the edit after the phase is not ours.
+func onlyRecordedOnceFinished(w *World, phase string, step plan.Step) (plan.Step, bool) {
+	if w.round.Finished(phase) {
+		step.Workloads = nil
+	}
+	return step, true
+}

@@ -5,6 +5,7 @@ package step
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
@@ -13,6 +14,9 @@ import (
 
 // Kind is what the engine knows of a kind of step. Only Diff and Do are always set.
 type Kind struct {
+	// Left narrows the step of the named phase to the subjects that the round has not left behind, and
+	// reports whether there are any. The other functions get the step as it returns it.
+	Left func(w *World, phase string, step plan.Step) (plan.Step, bool)
 	// Diff returns what Do would change in the world, and makes those changes in it.
 	Diff func(context.Context, *World, plan.Step) ([]plan.Change, error)
 	// Do makes the change. It may be repeated from any point.
@@ -23,14 +27,26 @@ type Kind struct {
 	Guard func(*run.Run, *cluster.View, plan.Step) error
 	// Holdups returns what the step will refuse to do without consent.
 	Holdups func(context.Context, *run.Run, *cluster.View, plan.Step) ([]run.Obstacle, error)
-	// Missed reports whether a step of a finished phase is new to the journal, as in a plan made again.
-	Missed func(*run.Run, plan.Step) bool
-	// Standing marks a kind that describes a state, which is restored for finished
-	// phases when another plan takes over or a rollback stops half-way.
-	Standing bool
+	// Lapse says what follows when the step of a finished phase has work again.
+	Lapse Lapse
+	// Lasting marks a kind that still concerns a round once a later one has begun.
+	Lasting bool
 	// Undo returns the actions that take back what the journal records beyond the target.
 	Undo func(*run.Run, Target) ([]Action, error)
 }
+
+// Lapse is what new work in a finished phase means for the phases after it.
+type Lapse int
+
+// The lapses, the gravest first.
+const (
+	// Refuses stops later phases until the phase is applied again, since that may undo what someone meant.
+	Refuses Lapse = iota
+	// CatchesUp has the phase applied again on the way to a later one.
+	CatchesUp
+	// Harmless lets later phases go ahead: the drain moves and protects whatever is left.
+	Harmless
+)
 
 var kinds = []struct {
 	name plan.StepKind
@@ -49,6 +65,7 @@ var kinds = []struct {
 	{plan.UntolerateDaemonSets, untolerateDaemonSets},
 	{plan.DeleteGroups, deleteGroups},
 	{plan.DeleteAutoscaler, deleteAutoscaler},
+	{removeDropped, removeDroppedPools},
 }
 
 // Of returns the kind of a step.
@@ -59,4 +76,43 @@ func Of(step plan.Step) (Kind, error) {
 		}
 	}
 	return Kind{}, fmt.Errorf("the plan has a step of kind %q, which this release does not know; upgrade karpenter-migrate", step.Kind)
+}
+
+// Task is a step that is left to a round, with its kind.
+type Task struct {
+	plan.Step
+	Kind Kind
+}
+
+// Tasks returns what is left of the phase to the world's round.
+func (w *World) Tasks(phase plan.Phase) ([]Task, error) {
+	var tasks []Task
+	for _, step := range append(oneDrain(phase.Steps), plan.Step{Kind: removeDropped}) {
+		kind, err := Of(step)
+		if err != nil {
+			return nil, err
+		}
+		left := kind.Lasting || !w.round.Earlier()
+		if left && kind.Left != nil {
+			step, left = kind.Left(w, phase.Name, step)
+		}
+		if left {
+			tasks = append(tasks, Task{step, kind})
+		}
+	}
+	return tasks, nil
+}
+
+// oneDrain joins the steps that a plan of the first release has for each group, so that one loop drains them all.
+func oneDrain(steps []plan.Step) []plan.Step {
+	var joined []plan.Step
+	for _, step := range steps {
+		if last := len(joined) - 1; last >= 0 && step.Kind == plan.DrainGroups && joined[last].Kind == plan.DrainGroups {
+			joined[last].Groups = slices.Concat(joined[last].Groups, step.Groups)
+			joined[last].Summary += ". " + step.Summary
+			continue
+		}
+		joined = append(joined, step)
+	}
+	return joined
 }

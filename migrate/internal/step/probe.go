@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -23,14 +24,22 @@ import (
 // probeRecord says that its subject, a copy of a pool, may exist.
 const probeRecord = "probe"
 
+// proofRecord holds the fingerprint of the form in which its subject, a pool, has launched a good node.
+const proofRecord = "proof"
+
 var probePools = Kind{
-	Diff: func(_ context.Context, w *World, step plan.Step) ([]plan.Change, error) {
-		if !w.journal.Phases[plan.Coexist].Finished.IsZero() {
-			return nil, nil
-		}
+	Left: func(w *World, _ string, step plan.Step) (plan.Step, bool) {
+		step.Pools = lo.Reject(step.Pools, func(name string, _ int) bool { return w.proved(name) })
+		step.Summary = "Launch and remove a probe node for " + run.Count(len(step.Pools), "pool")
+		// Those of a run that stopped have to go, even if all is proved.
+		return step, len(step.Pools)+len(w.journal.Records(probeRecord)) > 0 && !w.round.Outdated()
+	},
+	Diff: func(_ context.Context, _ *World, step plan.Step) ([]plan.Change, error) {
 		return noted("probe", "launches one node from a temporary copy, and removes both", prefixed("NodePool/", step.Pools)...), nil
 	},
-	Do: doProbes,
+	Do:      doProbes,
+	Lapse:   CatchesUp,
+	Lasting: true,
 	Undo: func(r *run.Run, _ Target) ([]Action, error) {
 		records := r.Journal.Records(probeRecord)
 		if len(records) == 0 {
@@ -45,7 +54,7 @@ var probePools = Kind{
 
 func doProbes(ctx context.Context, r *run.Run, step plan.Step) error {
 	// Those of an earlier run may be of another form, or half deleted.
-	if err := removeProbes(ctx, r); err != nil {
+	if err := removeProbes(ctx, r); err != nil || len(step.Pools) == 0 {
 		return err
 	}
 	copies := map[string]*karpv1.NodePool{}
@@ -86,17 +95,23 @@ func doProbes(ctx context.Context, r *run.Run, step plan.Step) error {
 	if err := room.Close(ctx); err != nil {
 		return err
 	}
+	if err := recordProofs(ctx, r, step.Pools); err != nil {
+		return err
+	}
 	return removeProbes(ctx, r)
 }
 
-// probeCopy copies the pool as the cluster has it, so that a mended pool is probed as mended.
+// probeCopy copies the pool as the plan will leave it. A fix made in the cluster is part of that.
 func probeCopy(ctx context.Context, r *run.Run, name string) (*karpv1.NodePool, error) {
 	live, err := objects.Get(ctx, r.Cluster, plan.Object{NodePool: &karpv1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: name}}})
+	if planned, _ := plannedLaunch(r.Plan, name); err == nil && planned.NodePool != nil {
+		live, err = objects.Merge(live, planned)
+	}
 	if err != nil {
 		return nil, err
 	}
 	if live == nil {
-		return nil, fmt.Errorf("NodePool/%s has been deleted; stop whatever prunes it", name)
+		return nil, fmt.Errorf("NodePool/%s does not exist; create it, or plan again without it", name)
 	}
 	original, err := objects.Typed(live)
 	if err != nil {
@@ -108,7 +123,9 @@ func probeCopy(ctx context.Context, r *run.Run, name string) (*karpv1.NodePool, 
 		Name:   strings.TrimRight(name[:min(len(name), validation.LabelValueMaxLength-len(suffix))], ".-") + suffix,
 		Labels: map[string]string{plan.ManagedByLabel: plan.ManagedBy, capacity.ProbeLabel: "true"},
 	}}
-	pool.Spec.Limits, pool.Spec.Weight = nil, nil
+	pool.Spec.Limits, pool.Spec.Weight, pool.Spec.Replicas = nil, nil, nil
+	// Karpenter must leave the node to us, whatever the lasting form allows.
+	pool.Spec.Disruption.Budgets = []karpv1.Budget{{Nodes: "0"}}
 	for _, object := range r.Plan.ObjectsAfter(plan.Cutover) {
 		if object.NodePool != nil && object.NodePool.Name == name {
 			pool.Spec.Limits = object.NodePool.Spec.Limits

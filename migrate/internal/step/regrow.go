@@ -20,8 +20,17 @@ type drained struct {
 	was groupBefore
 }
 
+// stillToEmpty leaves out the groups of other rounds, those that are deleted, and
+// Karpenter's home once the round is retired: from then on its size is the user's business.
+func stillToEmpty(w *World, _ string, step plan.Step) (plan.Step, bool) {
+	step.Groups = lo.Filter(step.Groups, func(name string, _ int) bool {
+		return w.round.Moves(name) && !w.groups[name].Gone && (w.group(name).Role != plan.Home || !w.round.Began(plan.Retire))
+	})
+	return step, len(step.Groups) > 0
+}
+
 func undoDrain(r *run.Run, to Target) ([]Action, error) {
-	records := to.records(r.Journal, GroupRecord)
+	records := to.Records(r.Journal, GroupRecord)
 	all := make([]drained, len(records))
 	var changes []plan.Change
 	for i, record := range records {

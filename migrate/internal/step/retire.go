@@ -28,6 +28,7 @@ var deleteGroups = Kind{
 	},
 	Do:      doDeleteGroups,
 	Holdups: occupiedGroups,
+	Lasting: true,
 	Done: func(ctx context.Context, r *run.Run, _ *cluster.View, step plan.Step) ([]run.Obstacle, error) {
 		var obstacles []run.Obstacle
 		for _, name := range step.Groups {
@@ -92,6 +93,8 @@ func doDeleteGroups(ctx context.Context, r *run.Run, step plan.Step) error {
 }
 
 var deleteAutoscaler = Kind{
+	// One that is there after retire was left to its owner, or is new.
+	Left: func(w *World, phase string, step plan.Step) (plan.Step, bool) { return step, !w.round.Finished(phase) },
 	Diff: func(_ context.Context, w *World, _ plan.Step) ([]plan.Change, error) {
 		if ca := w.plan.Autoscaler; ca != nil {
 			if found := w.view.Workloads.Get(ca.Deployment); found != nil && !found.Owner().Reverts {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/rollout"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
@@ -11,6 +13,7 @@ import (
 )
 
 var shiftWorkloads = Kind{
+	Left: beforeTheirCutover,
 	Diff: func(ctx context.Context, w *World, step plan.Step) ([]plan.Change, error) {
 		changes, err := w.editTemplates(ctx, slices.DeleteFunc(shifts(w.plan, step, ""), func(change rollout.Change) bool {
 			return whyNotShift(w.view.Workloads.Get(change.Ref), change) != ""
@@ -18,12 +21,14 @@ var shiftWorkloads = Kind{
 		w.taintsNodes = w.taintsNodes || len(changes) > 0
 		return changes, err
 	},
-	Do:   doShift,
-	Undo: undoMoves,
+	Do:    doShift,
+	Lapse: Harmless,
+	Undo:  undoMoves,
 }
 
 // unshiftWorkloads is not undone: pinning pods again would restart them for nothing.
 var unshiftWorkloads = Kind{
+	Left: onlyRecordedOnceFinished,
 	Diff: func(ctx context.Context, w *World, step plan.Step) ([]plan.Change, error) {
 		changes, err := removing(w.journal, isShiftEdit, step, workload.Tolerate, workload.Pin)
 		if err != nil {
@@ -46,6 +51,18 @@ var unshiftWorkloads = Kind{
 		}
 		return rollout.Roll(ctx, r, changes)
 	},
+}
+
+// beforeTheirCutover leaves a workload to the drain once the pools of its groups take any pod.
+func beforeTheirCutover(w *World, _ string, step plan.Step) (plan.Step, bool) {
+	waiting := lo.Reject(w.round.Groups, func(group string, _ int) bool { return w.round.Reached(group, plan.Cutover) })
+	late := map[workload.Ref]bool{}
+	for _, planned := range w.plan.Workloads {
+		// With no pod on a group it could be any group's.
+		late[planned.Ref] = len(planned.Groups) > 0 && lo.None(waiting, planned.Groups)
+	}
+	step.Workloads = lo.Reject(step.Workloads, func(ref workload.Ref, _ int) bool { return late[ref] })
+	return step, len(waiting) > 0 && len(step.Workloads) > 0
 }
 
 func isShiftEdit(ref workload.Ref, edit workload.Edit, _ string) bool {

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strconv"
-	"strings"
+
+	"github.com/samber/lo"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/move"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/progress"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/spread"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 )
 
@@ -32,6 +35,9 @@ const (
 	revertDaemonSets
 	revertProtection
 	releaseGroups
+	// What the phases that stay had set comes back last, since it may let Karpenter disrupt again.
+	restorePhases
+	thawPools
 )
 
 // Action is one part of a rollback. It may be repeated from any point.
@@ -44,32 +50,19 @@ type Action struct {
 	stage stage
 }
 
-// Target is the phase that a rollback leaves applied. Empty leaves none.
-type Target string
+// Target is where a rollback stops.
+type Target = progress.Target
 
-// Undoes reports whether the rollback takes the phase back.
-func (t Target) Undoes(phase string) bool { return Rank(phase) > Rank(string(t)) }
-
-func (t Target) records(j *journal.Journal, kind string) []journal.Record {
-	return slices.DeleteFunc(j.Records(kind), func(record journal.Record) bool { return !t.Undoes(record.Phase) })
-}
-
-// Rank orders phases by name alone, because the journal outlives any one plan.
-func Rank(phase string) int {
-	const afterShifts = 1 << 30
-	if number, found := strings.CutPrefix(phase, plan.ShiftPrefix); found {
-		wave, _ := strconv.Atoi(number)
-		return 2 + wave
-	}
-	return map[string]int{
-		plan.Protect: 1, plan.Coexist: 2,
-		plan.Cutover: afterShifts, plan.Drain: afterShifts + 1, plan.Finalize: afterShifts + 2, plan.Retire: afterShifts + 3,
-	}[phase]
+// forgetting returns the action that drops the undone records of kinds that have nothing to take back.
+func forgetting(r *run.Run, to Target, kinds ...string) Action {
+	return Action{stage: restorePhases, Do: func(ctx context.Context) error {
+		return r.Journal.Remove(ctx, lo.FlatMap(kinds, func(kind string, _ int) []journal.Record { return to.Records(r.Journal, kind) })...)
+	}}
 }
 
 // Undo returns the actions of a rollback, in order.
 func Undo(r *run.Run, to Target) ([]Action, error) {
-	var all []Action
+	all := []Action{forgetting(r, to, proofRecord, move.CanaryRecord, spread.RecordKind)}
 	for _, kind := range kinds {
 		if kind.Undo == nil {
 			continue

@@ -7,11 +7,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/groups"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/objects"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/progress"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/rollout"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
@@ -27,25 +29,32 @@ type World struct {
 	plan    *plan.Plan
 	view    *cluster.View
 	journal *journal.Journal
+	round   *progress.Round
 	// live is nil when there is no API server to try changes on.
 	live    *cluster.Cluster
 	groups  map[string]groups.State
 	members map[string][]*corev1.Node
 
-	objects   map[string]*unstructured.Unstructured
-	workloads map[workload.Ref]cluster.Object
+	// stored holds the objects that plans have made, as they are; objects, as the steps tried so far leave them.
+	stored, objects map[string]*unstructured.Unstructured
+	workloads       map[workload.Ref]cluster.Object
 	// taintsNodes is set once a step would have launched tainted nodes.
 	taintsNodes bool
+	// Drifted holds the running nodes that the steps tried so far would drift.
+	Drifted sets.Set[string]
 }
 
-// LiveWorld reads the world from the run's cluster.
+// LiveWorld reads the world from the run's cluster. It needs no right to write.
 func LiveWorld(ctx context.Context, r *run.Run) (*World, error) {
 	view, err := r.Cluster.View(ctx)
 	if err != nil {
 		return nil, err
 	}
-	w := newWorld(r.Plan, view, r.Journal)
-	w.live = r.Cluster
+	w := newWorld(r.Plan, view)
+	w.journal, w.round = r.Journal, r.Round
+	if w.stored, err = objects.List(ctx, r.Cluster); err != nil {
+		return nil, err
+	}
 	if err := r.Refresh(ctx); err != nil {
 		return nil, err
 	}
@@ -57,14 +66,28 @@ func LiveWorld(ctx context.Context, r *run.Run) (*World, error) {
 	return w, nil
 }
 
-// SavedWorld makes the world from saved files.
+// TryingOn returns the world as it was read, to have the API server try each change that it can.
+func (w *World) TryingOn(live *cluster.Cluster) *World {
+	fresh := newWorld(w.plan, w.view)
+	fresh.journal, fresh.round, fresh.stored, fresh.groups, fresh.members, fresh.live = w.journal, w.round, w.stored, w.groups, w.members, live
+	return fresh
+}
+
+// SavedWorld makes the world from saved files. They hold no journal, so how far each group has come is told from its pools.
 func SavedWorld(p *plan.Plan, saved *snapshot.Snapshot) (*World, error) {
-	w := newWorld(p, cluster.NewView(&saved.Kubernetes), journal.Empty())
+	w := newWorld(p, cluster.NewView(&saved.Kubernetes))
 	var names []string
+	reached := map[string]string{}
 	for _, group := range p.Groups {
 		w.groups[group.Name] = groups.State{Gone: true}
 		names = append(names, group.Name)
+		for _, pool := range saved.Kubernetes.NodePools {
+			if cluster.IsOurs(pool) && slices.Contains(group.Pools, pool.Name) {
+				reached[group.Name] = plan.PhaseOf(pool)
+			}
+		}
 	}
+	w.round, w.journal = progress.Saved(p, reached)
 	for _, group := range nodegroup.Resolve(&saved.AWS, saved.Kubernetes.Nodes, names...) {
 		w.groups[group.Name], w.members[group.Name] = groups.Saved(group), group.Nodes
 	}
@@ -83,37 +106,18 @@ func SavedWorld(p *plan.Plan, saved *snapshot.Snapshot) (*World, error) {
 		if err != nil {
 			return nil, err
 		}
-		w.objects[object.String()] = manifest
+		w.stored[object.String()] = manifest
 	}
 	return w, nil
 }
 
-func newWorld(p *plan.Plan, view *cluster.View, j *journal.Journal) *World {
+func newWorld(p *plan.Plan, view *cluster.View) *World {
 	return &World{
-		plan: p, view: view, journal: j, groups: map[string]groups.State{}, members: map[string][]*corev1.Node{},
-		objects: map[string]*unstructured.Unstructured{}, workloads: map[workload.Ref]cluster.Object{},
+		plan: p, view: view, Drifted: sets.New[string](), groups: map[string]groups.State{}, members: map[string][]*corev1.Node{},
+		stored: map[string]*unstructured.Unstructured{}, objects: map[string]*unstructured.Unstructured{},
+		workloads: map[workload.Ref]cluster.Object{},
 	}
 }
-
-// HasPoolsOf reports whether the phase applies NodePools, and each was last applied in just that form.
-func (w *World) HasPoolsOf(phase plan.Phase) bool {
-	found := false
-	for _, step := range phase.Steps {
-		for _, object := range step.Objects {
-			if object.NodePool == nil {
-				continue
-			}
-			if live := w.objects[object.String()]; live == nil || !objects.WasApplied(live, object) {
-				return false
-			}
-			found = true
-		}
-	}
-	return found
-}
-
-// Begin notes in a saved world, whose journal is empty, that the phase has begun.
-func (w *World) Begin(phase string) { w.journal.Phases = map[string]journal.Phase{phase: {}} }
 
 func (w *World) group(name string) plan.Group {
 	if i := slices.IndexFunc(w.plan.Groups, func(g plan.Group) bool { return g.Name == name }); i >= 0 {
@@ -125,10 +129,10 @@ func (w *World) group(name string) plan.Group {
 // applyObject returns the object before and after it is applied. They are the same pointer for no change.
 func (w *World) applyObject(ctx context.Context, wanted plan.Object) (before, after *unstructured.Unstructured, err error) {
 	before, imagined := w.objects[wanted.String()]
+	if !imagined {
+		before = w.stored[wanted.String()]
+	}
 	if w.live != nil && !imagined {
-		if before, err = objects.Get(ctx, w.live, wanted); err != nil {
-			return nil, nil, err
-		}
 		// Not found means that Karpenter is not installed yet, or the namespace is missing.
 		if after, err = objects.Try(ctx, w.live, wanted); cluster.Gone(err) != nil {
 			return nil, nil, fmt.Errorf("the API server would refuse %s: %w", wanted, err)
