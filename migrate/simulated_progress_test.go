@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpentermigrate/karpenter-migrate/fixtures"
 	"github.com/karpentermigrate/karpenter-migrate/migrate"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
@@ -95,7 +96,7 @@ func (s *simulated) mergeIntoDeployment(namespace, name, patch string) {
 
 const (
 	keepManaged = "groups: {managed: {keep: autoscaled}}\n"
-	otherTypes  = "groups: {managed: {instanceTypes: [c5.large]}}\n"
+	otherTypes  = "groups: {managed: {instanceTypes: [m6i.xlarge]}}\n"
 )
 
 func TestRemovingAKeepBeginsARoundOfItsOwn(t *testing.T) {
@@ -182,7 +183,10 @@ func TestAChangedPoolIsProbedAgainAndItsDriftIsCounted(t *testing.T) {
 	} {
 		t.Run(after, func(t *testing.T) {
 			t.Parallel()
-			newScene(t, everyStep(), "").play(t, func(s *simulated) {
+			c := everyStep()
+			// The simulation launches only types that it has seen.
+			c.AddGroup(fixtures.Group{Name: "large", Nodes: 1, InstanceTypes: []string{"m6i.xlarge"}, Taints: []corev1.Taint{{Key: "large", Effect: corev1.TaintEffectNoSchedule}}})
+			newScene(t, c, "").play(t, func(s *simulated) {
 				s.run(through(after))
 				running := lo.CountBy(s.settled().Kubernetes.Nodes, inPool("managed"))
 				s.replanWith(otherTypes)
@@ -195,7 +199,7 @@ func TestAChangedPoolIsProbedAgainAndItsDriftIsCounted(t *testing.T) {
 				if drifts := lo.SumBy(proposals, func(p migrate.Proposal) int { return p.Drifts }); drifts != running || running == 0 {
 					s.t.Errorf("it asked to drift %d nodes, and the pool runs %d", drifts, running)
 				}
-				if spec := asJSON(s.livePool("managed").Spec); !strings.Contains(spec, "c5.large") || strings.Contains(spec, migrationTaint) != (after == "shift-1") {
+				if spec := asJSON(s.livePool("managed").Spec); !strings.Contains(spec, "m6i.xlarge") || strings.Contains(spec, migrationTaint) != (after == "shift-1") {
 					s.t.Errorf("the pool is now %s", spec)
 				}
 				s.assertLeft(lo.Without(left, plan.Coexist, after)...)
@@ -229,6 +233,20 @@ func TestThePoolOfAGroupThatIsNowKeptIsRemoved(t *testing.T) {
 				}
 				s.run(backTo(""))
 				s.assertAsItBegan()
+			})
+		})
+	}
+}
+
+func TestARenamedPoolHandsItsPodsOver(t *testing.T) {
+	for _, after := range []string{"shift-1", plan.Drain} {
+		t.Run(after, func(t *testing.T) {
+			t.Parallel()
+			newScene(t, everyStep(), "").play(t, func(s *simulated) {
+				s.run(through(after))
+				s.replanWith("groups: {managed: {name: general}}")
+				s.run(through(plan.Retire))
+				s.assertRetired()
 			})
 		})
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/objects"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/progress"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/rollout"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
@@ -39,7 +40,7 @@ var removeDroppedPools = Kind{
 		return step, len(step.Objects) > 0
 	},
 	Diff: func(ctx context.Context, w *World, step plan.Step) ([]plan.Change, error) {
-		returning, err := shiftedToDropped(w.plan, w.journal, w.view, step)
+		returning, err := shiftedToDropped(w.round, w.journal, w.view, step)
 		if err != nil {
 			return nil, err
 		}
@@ -55,21 +56,17 @@ func droppedRecords(step plan.Step) []journal.Record {
 	})
 }
 
-// shiftedToDropped returns the changes that unpin the workloads which no wave has any more, unless they run on a pool that stays.
-func shiftedToDropped(p *plan.Plan, j *journal.Journal, view *cluster.View, step plan.Step) ([]rollout.Change, error) {
-	pools, inWaves := poolsAmong(droppedRecords(step)), sets.New[workload.Ref]()
-	for _, planned := range p.Workloads {
-		if planned.Move == workload.Shift {
-			inWaves.Insert(planned.Ref)
-		}
-	}
-	elsewhere := func(pod *corev1.Pod) bool {
+// shiftedToDropped returns the changes that send back to the groups the shifted workloads which run on the dropped
+// pools, or may need them. A wave that still has one shifts it again. After cutover the other pools take them.
+func shiftedToDropped(round *progress.Round, j *journal.Journal, view *cluster.View, step plan.Step) ([]rollout.Change, error) {
+	pools := poolsAmong(droppedRecords(step))
+	there := func(pod *corev1.Pod) bool {
 		node := view.Node(pod.Spec.NodeName)
-		return node != nil && cluster.PoolOf(node) != "" && !slices.Contains(pools, cluster.PoolOf(node))
+		return node == nil || slices.Contains(pools, cluster.PoolOf(node))
 	}
 	return rollout.Undoing(j, func(ref workload.Ref, edit workload.Edit, phase string) bool {
 		w := view.Workloads.Get(ref)
-		return isShiftEdit(ref, edit, phase) && !inWaves.Has(ref) && (w == nil || !slices.ContainsFunc(w.Pods, elsewhere))
+		return isShiftEdit(ref, edit, phase) && !round.Began(plan.Cutover) && (w == nil || len(w.Pods) == 0 || slices.ContainsFunc(w.Pods, there))
 	})
 }
 
@@ -81,7 +78,7 @@ func doRemoveDropped(ctx context.Context, r *run.Run, step plan.Step) error {
 	if err != nil {
 		return err
 	}
-	returning, err := shiftedToDropped(r.Plan, r.Journal, view, step)
+	returning, err := shiftedToDropped(r.Round, r.Journal, view, step)
 	if err == nil {
 		err = r.Cluster.Cordon(ctx, view.NodesWhere(leaving))
 	}
@@ -89,7 +86,7 @@ func doRemoveDropped(ctx context.Context, r *run.Run, step plan.Step) error {
 		return err
 	}
 	// Cluster Autoscaler still runs before cutover, and grows the groups for the placeholders.
-	r.Backward = !r.Round.Began(plan.Cutover)
+	r.Backward = true
 	err = rollout.Roll(ctx, r, returning)
 	r.Backward = false
 	for _, name := range pools {
