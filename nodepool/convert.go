@@ -37,6 +37,9 @@ type Input struct {
 
 // Override replaces what would be taken from a group.
 type Override struct {
+	// Name is that of the pool and its class. If it is taken, one is derived from it.
+	// Groups are merged only if they have the same one, or none.
+	Name                  string
 	Role, InstanceProfile string
 	// AMIFamily settles how a custom AMI bootstraps.
 	AMIFamily string

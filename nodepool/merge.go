@@ -64,7 +64,7 @@ func (c *conversion) mergeKey() (key string, mergeable bool) {
 	if !slices.Contains(c.env.SelectedLabels, eksctlGroupLabel) {
 		delete(pool.Template.Labels, eksctlGroupLabel)
 	}
-	text, err := json.Marshal([]any{pool, class, c.accelerated()})
+	text, err := json.Marshal([]any{pool, class, c.accelerated(), c.override.Name})
 	return string(text), err == nil
 }
 

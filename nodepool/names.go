@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
-
-	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 )
 
 // A pool's name is also the value of a label on its nodes.
@@ -20,25 +18,36 @@ var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
 // namer hands out valid, unique names.
 type namer struct {
 	used map[string]bool
-	// reserved are the names that groups can keep. No derived name takes one.
-	reserved map[string]bool
+	// reserved leads from the names that groups can have as they are to those groups. No derived name takes one.
+	reserved map[string]string
 }
 
-func newNamer(taken []string, groups []*nodegroup.Group) *namer {
-	n := &namer{used: map[string]bool{}, reserved: map[string]bool{}}
-	for _, name := range taken {
+func newNamer(in Input) *namer {
+	n := &namer{used: map[string]bool{}, reserved: map[string]string{}}
+	for _, name := range in.TakenNames {
 		n.used[name] = true
 	}
-	for _, g := range groups {
-		if len(g.Name) <= longestName && len(validation.IsDNS1123Subdomain(g.Name)) == 0 && !n.used[g.Name] {
-			n.reserved[g.Name] = true
+	// A name that was asked for goes before one that a group happens to have.
+	for _, g := range in.Groups {
+		n.reserve(in.Overrides[g.Name].Name, g.Name)
+	}
+	for _, g := range in.Groups {
+		if in.Overrides[g.Name].Name == "" {
+			n.reserve(g.Name, g.Name)
 		}
 	}
 	return n
 }
 
-func (n *namer) forGroup(name string) string {
-	if n.reserved[name] {
+func (n *namer) reserve(name, group string) {
+	if len(name) <= longestName && len(validation.IsDNS1123Subdomain(name)) == 0 && !n.used[name] {
+		n.reserved[name] = cmp.Or(n.reserved[name], group)
+	}
+}
+
+func (n *namer) forGroup(c *conversion) string {
+	name := cmp.Or(c.override.Name, c.group.Name)
+	if holder, reserved := n.reserved[name]; reserved && holder == c.group.Name {
 		return name
 	}
 	return n.derive(name, "")
@@ -49,7 +58,7 @@ func (n *namer) forGroup(name string) string {
 func (n *namer) derive(text, ending string) string {
 	base := cmp.Or(strings.Trim(notInNames.ReplaceAllString(strings.ToLower(text), "-"), "-"), "pool")
 	name := base + ending
-	for try := 0; len(name) > longestName || n.used[name] || n.reserved[name]; try++ {
+	for try := 0; len(name) > longestName || n.used[name] || n.reserved[name] != ""; try++ {
 		digest := sha256.Sum256(fmt.Append(nil, text, try))
 		suffix := fmt.Sprintf("-%x%s", digest[:3], ending)
 		name = strings.TrimRight(base[:min(len(base), longestName-len(suffix))], "-") + suffix

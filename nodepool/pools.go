@@ -23,7 +23,7 @@ func (env *environment) assemble(all []*conversion) []Pool {
 				Note: fmt.Sprintf("A managed node group and an Auto Scaling group are both named %s, and a plan cannot tell them apart.", name)})
 		}
 	}
-	names := newNamer(env.TakenNames, env.Groups)
+	names := newNamer(env.Input)
 	type draft struct {
 		name    string
 		members []*conversion
@@ -31,7 +31,7 @@ func (env *environment) assemble(all []*conversion) []Pool {
 	}
 	var drafts []draft
 	for _, members := range env.merge(slices.DeleteFunc(slices.Clone(all), func(c *conversion) bool { return c.failed })) {
-		name := names.forGroup(members[0].group.Name)
+		name := names.forGroup(members[0])
 		drafts = append(drafts, draft{name, members, members[0].splitByCapacityType(newPool(name, members), names)})
 	}
 	// Validating is nearly all the work of a conversion.
@@ -47,9 +47,13 @@ func (env *environment) assemble(all []*conversion) []Pool {
 			}
 			continue
 		}
-		if name != first.group.Name {
+		switch setting := first.groupField("NodegroupName", "AutoScalingGroupName"); name {
+		case first.group.Name:
+		case first.override.Name:
+			first.converted(setting, first.group.Name, "metadata.name", name)
+		default:
 			first.record(nodegroup.Entry{
-				Setting: first.groupField("NodegroupName", "AutoScalingGroupName"), Value: first.group.Name, Fate: nodegroup.Approximated,
+				Setting: setting, Value: first.group.Name, Fate: nodegroup.Approximated,
 				Target: "metadata.name", Result: name, Note: "The group's name is taken, or is not a valid name for a NodePool.",
 			})
 		}

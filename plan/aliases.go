@@ -88,6 +88,9 @@ const (
 	DeleteAutoscaler     = planfile.DeleteAutoscaler
 )
 
+// Namespace holds the journal, the lock and the pods that a migration itself runs.
+const Namespace = planfile.Namespace
+
 // The marks on the objects that a plan creates.
 const (
 	ManagedByLabel    = planfile.ManagedByLabel

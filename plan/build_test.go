@@ -113,7 +113,7 @@ func outline(p *plan.Plan) []string {
 
 func TestShopMigratesWithNoConfig(t *testing.T) {
 	shop := must(fixtures.Example("shop"))(t)
-	drain := "drain: cordon-groups" + strings.Repeat(" drain-groups", 4)
+	const drain = "drain: cordon-groups drain-groups"
 	for configText, want := range map[string][]string{
 		"": {
 			"protect: apply-objects annotate-templates",

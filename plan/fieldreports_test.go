@@ -203,7 +203,7 @@ func TestFieldShrinkingAGroupIgnoresPDBs(t *testing.T) {
 	p := planField(t, c, config.Config{})
 	drains, drained := p.steps(plan.DrainGroups)
 	_, deleted := p.steps(plan.DeleteGroups)
-	p.want(len(drains) == 2 && len(drains[0].Groups) == 1, "the groups are not drained one by one: %+v", drains)
+	p.want(len(drains) == 1 && len(drains[0].Groups) == 2, "the groups are not drained in one step: %+v", drains)
 	p.want(drained == plan.Drain && deleted == plan.Retire, "drained in %s and deleted in %s", drained, deleted)
 }
 

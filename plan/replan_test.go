@@ -44,7 +44,9 @@ func leaveTraces(s *snapshot.Snapshot, p *plan.Plan, through string) {
 			case plan.StopAutoscaler:
 				deploymentNamed(s, p.Autoscaler.Deployment.Name).Spec.Replicas = new(int32(0))
 			case plan.DrainGroups:
-				replaceNodes(s, groupNamed(p, step.Groups[0]))
+				for _, name := range step.Groups {
+					replaceNodes(s, groupNamed(p, name))
+				}
 			}
 		}
 	}
@@ -62,6 +64,9 @@ func replaceNodes(s *snapshot.Snapshot, drained plan.Group) {
 	}
 	zero := new(int32(0))
 	g.ASG.Instances, g.ASG.MinSize, g.ASG.DesiredCapacity = nil, zero, zero
+	if g.Nodegroup == nil {
+		return
+	}
 	g.Nodegroup.ScalingConfig.MinSize, g.Nodegroup.ScalingConfig.DesiredSize = zero, zero
 	g.Nodegroup.Taints = append(g.Nodegroup.Taints, ekstypes.Taint{Key: new(nodegroup.StandbyTaintKey), Effect: ekstypes.TaintEffectNoSchedule})
 }

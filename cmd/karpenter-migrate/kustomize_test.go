@@ -124,7 +124,7 @@ func TestExportedFoldersPatchAndReverse(t *testing.T) {
 	narrowed := r.workloads(r.build(base, "out/cutover"))
 	container := narrowed.Get(p.Autoscaler.Deployment).Template.Spec.Containers[0]
 	if flags := strings.Join(append(container.Command, container.Args...), " "); container.Image == "" ||
-		!strings.Contains(flags, "--nodes=") || strings.Contains(flags, "auto-discovery") {
+		!strings.Contains(flags, "auto-discovery=asg:tag=") || !strings.Contains(flags, ",eks:nodegroup-name=gpu") {
 		t.Errorf("Cluster Autoscaler is not narrowed: %+v", container)
 	}
 	r.expectSame("narrowing reversed", r.workloads(r.build(r.baseOf(narrowed), "out/cutover/reverse")), r.workloads(r.build(base, "out/shift-2")))

@@ -53,9 +53,9 @@ func writeManifests(c *cli.Context) error {
 	case c.IsSet("dir"):
 		return exportManifests(c, p)
 	case format == "json":
-		return manifests.JSON(c.App.Writer, p.ObjectsAfter(phase))
+		return manifests.JSON(c.App.Writer, p.AllObjectsAfter(phase))
 	}
-	return manifests.YAML(c.App.Writer, p.ObjectsAfter(phase))
+	return manifests.YAML(c.App.Writer, p.AllObjectsAfter(phase))
 }
 
 func exportManifests(c *cli.Context, p *plan.Plan) error {

@@ -17,9 +17,10 @@ func planCommand() *cli.Command {
 		Name:  "plan",
 		Usage: "read a cluster and write a migration plan; changes nothing",
 		Description: describe("Give one of --cluster, --from and --example. A plan with blockers is still written.",
-			"plan --example shop", "plan --cluster prod -c config.yaml", "plan --from dumps/ --fail-on blocker"),
+			"plan --example shop", "plan --cluster prod -c config.yaml", "plan --cluster prod --group 'batch-*'", "plan --from dumps/ --fail-on blocker"),
 		Flags: slices.Concat([]cli.Flag{clusterFlag()}, sourceFlags(), []cli.Flag{
 			&cli.StringFlag{Name: "config", Aliases: []string{"c"}, Usage: "read settings from `FILE`", TakesFile: true},
+			&cli.StringSliceFlag{Name: "group", Usage: "move only the groups that match `PATTERN` in this round, where * matches any part of a name; replaces the config's only"},
 			outputFlag("plan.yaml"),
 			&cli.StringFlag{Name: "fail-on", Usage: "exit 1 on an unwaived finding of this `SEVERITY` or worse: blocker, warning"},
 		}, liveFlags(regionOfProfile)),
@@ -39,6 +40,11 @@ func writePlan(c *cli.Context) error {
 	if c.IsSet("config") {
 		if settings, err = config.Load(c.String("config")); err != nil {
 			return badInput(err)
+		}
+	}
+	if c.IsSet("group") {
+		if settings.Only = c.StringSlice("group"); slices.Contains(settings.Only, "") {
+			return usagef("--group takes a group's name, where * matches any part")
 		}
 	}
 	s, err := planSource(c)

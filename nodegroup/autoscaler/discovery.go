@@ -10,7 +10,11 @@ import (
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 )
 
-const tagPrefix = "k8s.io/cluster-autoscaler/"
+const (
+	tagPrefix       = "k8s.io/cluster-autoscaler/"
+	discoveryFlag   = "--node-group-auto-discovery="
+	discoveryPrefix = "asg:tag="
+)
 
 type bounds struct{ min, max int32 }
 
@@ -30,7 +34,7 @@ func (a *Autoscaler) readNodes(value string) error {
 }
 
 func (a *Autoscaler) readDiscovery(value string) error {
-	tags, ok := strings.CutPrefix(value, "asg:tag=")
+	tags, ok := strings.CutPrefix(value, discoveryPrefix)
 	if !ok || tags == "" {
 		return errors.New("want asg:tag=key,key=value")
 	}

@@ -10,11 +10,15 @@ import (
 )
 
 // Narrow makes the container scale only the given groups, each written as
-// min:max:asg. It replaces the discovery and --nodes flags, and touches no other.
+// min:max:asg or as the result of Discovery. It replaces the discovery and --nodes flags, and touches no other.
 func Narrow(container *corev1.Container, nodes []string) {
 	var flags []string
 	for _, spec := range nodes {
-		flags = append(flags, "--nodes="+spec)
+		if strings.HasPrefix(spec, discoveryPrefix) {
+			flags = append(flags, discoveryFlag+spec)
+		} else {
+			flags = append(flags, "--nodes="+spec)
+		}
 	}
 	selectGroups(container, flags)
 }

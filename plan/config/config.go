@@ -35,7 +35,9 @@ type Config struct {
 	Strategy Strategy `json:"strategy,omitempty"`
 	// Protection is how safe-to-evict annotations are converted.
 	Protection Protection `json:"protection,omitempty"`
-	// Groups are overrides by node group name. A name that matches no group is an error.
+	// Only lists the groups that this round moves; the others stay with Cluster Autoscaler. A * matches any part of a name. By default, all.
+	Only []string `json:"only,omitempty"`
+	// Groups are overrides by node group name, where a * matches any part. A key that matches no group is an error.
 	Groups map[string]Group `json:"groups,omitempty"`
 	// Improve holds the opt-in departures from a like-for-like move.
 	Improve Improve `json:"improve,omitzero"`
@@ -66,6 +68,12 @@ type Group struct {
 	Keep Keep `json:"keep,omitempty"`
 	// Standby is how many empty nodes the group keeps until it is retired.
 	Standby int32 `json:"standby,omitempty"`
+	// Pool is a NodePool of your own that takes the group's pods. It is never changed or deleted.
+	Pool string `json:"pool,omitempty"`
+	// Name is the name of the new NodePool and EC2NodeClass, instead of the group's.
+	Name string `json:"name,omitempty"`
+	// Weight is the new pool's weight, from 1 to 100, instead of the priority expander's rank.
+	Weight int32 `json:"weight,omitempty"`
 	// Role is the IAM role of the new nodes, instead of the group's.
 	Role string `json:"role,omitempty"`
 	// InstanceProfile is the instance profile of the new nodes, instead of a role.
@@ -135,6 +143,8 @@ type Waiver struct {
 type Pace struct {
 	// BatchNodes is the most nodes drained at once.
 	BatchNodes int `json:"batchNodes,omitempty"`
+	// GroupOrder lists the groups to drain first, in order. A * matches any part of a name. Of the rest, those with no volumes go first.
+	GroupOrder *[]string `json:"groupOrder,omitempty"` // A pointer keeps Pace comparable.
 	// Soak is how long a wave must stay healthy before its phase is done.
 	Soak *metav1.Duration `json:"soak,omitempty"`
 	// Timeout is how long a wait may go without progress.

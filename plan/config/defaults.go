@@ -13,6 +13,7 @@ func (c Config) WithDefaults() Config {
 	c.Protection = cmp.Or(c.Protection, Balanced)
 	c.Pace = Pace{
 		BatchNodes:       cmp.Or(c.Pace.BatchNodes, 5),
+		GroupOrder:       c.Pace.GroupOrder,
 		Soak:             cmp.Or(c.Pace.Soak, &metav1.Duration{Duration: 30 * time.Second}),
 		Timeout:          cmp.Or(c.Pace.Timeout, &metav1.Duration{Duration: 10 * time.Minute}),
 		JobTimeout:       cmp.Or(c.Pace.JobTimeout, &metav1.Duration{Duration: time.Hour}),

@@ -11,6 +11,7 @@ import (
 
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/spelling"
@@ -60,6 +61,9 @@ func (c Config) firstProblem() *problem {
 		require(c.Strategy != Cordon || len(c.Waves) == 0, "waves", "cannot be used with strategy: cordon, which shifts nothing; remove one of them"),
 		c.Pace.firstProblem(),
 	}
+	for i, name := range c.Only {
+		problems = append(problems, require(name != "", fmt.Sprintf("only[%d]", i), "cannot be empty; write a group's name, where * matches any part"))
+	}
 	for _, name := range slices.Sorted(maps.Keys(c.Groups)) {
 		problems = append(problems, c.Groups[name].firstProblem("groups."+name))
 	}
@@ -79,7 +83,12 @@ func (g Group) firstProblem(at string) *problem {
 	problems := []*problem{
 		oneOf(at+".keep", g.Keep, KeepFixed, KeepAutoscaled, KeepNever),
 		require(g.Standby >= 0, at+".standby", "cannot be negative"),
-		require(g.Standby == 0 || g.Keep == "" || g.Keep == KeepNever, at+".standby", "has no meaning for a kept group; remove it or keep"),
+		require(g.Standby == 0 || !g.keeps(), at+".standby", "has no meaning for a kept group; remove it or keep"),
+		require(g.Pool == "" || !g.keeps(), at+".pool", "has no meaning for a kept group; remove it or keep"),
+		require(g.Pool == "" || !g.shapesPool(), at+".pool", "names a NodePool that is never changed, so only standby can be set with it; remove it or the other keys"),
+		require(g.Name == "" || len(g.Name) <= validation.LabelValueMaxLength && len(validation.IsDNS1123Subdomain(g.Name)) == 0,
+			at+".name", "cannot be %q; write at most 63 lower-case letters, digits, dots and dashes, with a letter or digit at each end", g.Name),
+		require(g.Weight >= 0 && g.Weight <= 100, at+".weight", "cannot be %d; write a number from 1 to 100", g.Weight),
 		require(g.MaxPods >= 0, at+".maxPods", "cannot be negative"),
 		require(g.Role == "" || g.InstanceProfile == "", at+".instanceProfile", "cannot be set together with role; keep one"),
 		oneOf(at+".amiFamily", g.AMIFamily, awsv1.AMIFamilyAL2, awsv1.AMIFamilyAL2023, awsv1.AMIFamilyBottlerocket,

@@ -59,10 +59,10 @@ func Export(dir string, p *plan.Plan, only string, kit ...installkit.File) ([]st
 		}
 	}
 	h := newHistory(p)
-	var objects []plan.Object
+	objects := p.Inherited
 	for _, phase := range p.Phases {
 		before, objectsBefore := h.advance(phase), objects
-		objects = p.ObjectsAfter(phase.Name)
+		objects = p.AllObjectsAfter(phase.Name)
 		if only != "" && only != phase.Name {
 			continue
 		}

@@ -20,6 +20,9 @@ const (
 	ManagedBy      = "karpenter-migrate"
 )
 
+// Namespace holds the journal, the lock and the pods that a migration itself runs.
+const Namespace = "karpenter-migrate"
+
 // Object is one manifest that the plan creates. Exactly one field is set.
 type Object struct {
 	NodePool  *karpv1.NodePool

@@ -46,7 +46,7 @@ const (
 	StopAutoscaler StepKind = "stop-autoscaler"
 	// CordonGroups cordons the nodes of Groups.
 	CordonGroups StepKind = "cordon-groups"
-	// DrainGroups empties Groups, one after another, down to their floors.
+	// DrainGroups empties Groups down to their floors. They are in the order in which to start on them.
 	DrainGroups StepKind = "drain-groups"
 	// UnshiftWorkloads takes the toleration and affinity off the shifted Workloads.
 	UnshiftWorkloads StepKind = "unshift-workloads"
@@ -77,9 +77,18 @@ func (p *Plan) PhaseIndex(name string) int {
 }
 
 // ObjectsAfter returns the objects that the plan creates, as they stand after the named phase.
-func (p *Plan) ObjectsAfter(name string) []Object {
-	var objects []Object
+func (p *Plan) ObjectsAfter(name string) []Object { return p.applyThrough(name, nil) }
+
+// AllObjectsAfter is ObjectsAfter, with the objects of earlier rounds as well.
+func (p *Plan) AllObjectsAfter(name string) []Object {
+	return p.applyThrough(name, slices.Clone(p.Inherited))
+}
+
+func (p *Plan) applyThrough(name string, objects []Object) []Object {
 	position := map[string]int{}
+	for i, object := range objects {
+		position[object.String()] = i
+	}
 	for _, phase := range p.Phases[:p.PhaseIndex(name)+1] {
 		for _, step := range phase.Steps {
 			for _, object := range step.Objects {

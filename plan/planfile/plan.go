@@ -29,6 +29,9 @@ type Plan struct {
 	Findings   []finding.Finding  `json:"findings"`
 	Forecast   *forecast.Forecast `json:"forecast,omitempty"`
 	Phases     []Phase            `json:"phases"`
+	// Inherited are the objects of earlier rounds, as last applied. They are there for
+	// exports, which would prune what they leave out. Only a step changes an object.
+	Inherited []Object `json:"inherited,omitempty"`
 }
 
 // HoldsSecrets reports whether the plan file has likely secrets that no waiver accepts.
@@ -51,6 +54,8 @@ type Settings struct {
 	Protection config.Protection `json:"protection"`
 	Pace       config.Pace       `json:"pace"`
 	Consent    []config.Consent  `json:"consent,omitempty"`
+	// Only holds the patterns that chose this round's groups. Empty means all of them.
+	Only []string `json:"only,omitempty"`
 }
 
 // Karpenter is the release that the manifests are written for.
@@ -68,9 +73,11 @@ type Autoscaler struct {
 	Replicas   int32        `json:"replicas"`
 	// Flags are as --name=value, expanded and sorted. A change makes the plan stale.
 	Flags []string `json:"flags"`
-	// NarrowTo holds the --nodes values, min:max:name, of the groups that it
-	// goes on serving. When there are none it is stopped instead.
+	// NarrowTo chooses the groups that it goes on serving: --nodes values, min:max:name,
+	// and at most one value for discovery, asg:tag=.... When there are none it is stopped instead.
 	NarrowTo []string `json:"narrowTo,omitempty"`
+	// Discovered names the groups that the value for discovery finds.
+	Discovered []string `json:"discovered,omitempty"`
 	// Command and Args are the container's, as written. They are kept only when it is narrowed.
 	Command []string          `json:"command,omitempty"`
 	Args    []string          `json:"args,omitempty"`

@@ -50,6 +50,7 @@ func masked(p *plan.Plan) *plan.Plan {
 		})
 		return phase
 	})
+	out.Inherited = mapped(p.Inherited, maskedObject)
 	if p.Autoscaler != nil {
 		autoscaler := *p.Autoscaler
 		autoscaler.Flags, autoscaler.Ledger = mapped(autoscaler.Flags, mask), mapped(autoscaler.Ledger, maskedEntry)

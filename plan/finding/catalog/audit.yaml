@@ -263,8 +263,9 @@
     where pools overlap, Karpenter goes by weight and then by name, so a pod may get a node
     that is unlike the one it left.
   fix: >-
-    Taint the pool for the workloads that it is meant for. If it is meant for all of them,
-    give it a lower weight than the new pools.
+    Taint the pool for the workloads that it is meant for, or send a group to it with
+    groups.NAME.pool. Or give the new pools a higher weight with groups.NAME.weight; if
+    this pool's is 100, lower it first.
 - code: role-leaves-aws-auth
   severity: warning
   title: Retiring the groups would cut off the new nodes

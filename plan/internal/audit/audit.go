@@ -28,6 +28,8 @@ type Input struct {
 	Moves map[workload.Ref]Move
 	// Pools are as they stand when the migration is over.
 	Pools []*karpv1.NodePool
+	// Existing names those of Pools that are the user's own.
+	Existing []string
 	// NodeRoles names the IAM roles of the pools' nodes.
 	NodeRoles []string
 	// IsPlanned tells the plan's own PDBs from the user's.

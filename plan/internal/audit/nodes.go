@@ -7,6 +7,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	corev1 "k8s.io/api/core/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 )
@@ -34,18 +35,27 @@ func (a *auditor) checkGroupOwners() {
 	}
 }
 
-// checkRivalPools looks for the user's own NodePools that take any pod.
+const heaviestPool = 100
+
+// checkRivalPools looks for the user's own NodePools that take any pod, and that Karpenter may try before the new ones.
 func (a *auditor) checkRivalPools() {
-	if len(a.Pools) == 0 {
-		return
-	}
 	for _, pool := range a.Cluster.NodePools {
 		cpus, limited := pool.Spec.Limits[corev1.ResourceCPU]
+		weight := aws.ToInt32(pool.Spec.Weight)
+		outranks := slices.ContainsFunc(a.Pools, func(planned *karpv1.NodePool) bool {
+			return !slices.Contains(a.Existing, planned.Name) && aws.ToInt32(planned.Spec.Weight) <= weight
+		})
 		// A pool with replicas is static, and launches nothing for a pending pod.
-		if len(barriers(pool)) == 0 && pool.Spec.Replicas == nil && (!limited || !cpus.IsZero()) {
-			a.add(finding.New("existing-pool-overlaps", "NodePool/"+pool.Name,
-				"It has no taint, so it races Cluster Autoscaler for pending pods today, and can take pods that are meant for the new pools."))
+		if !outranks || len(barriers(pool)) > 0 || pool.Spec.Replicas != nil || limited && cpus.IsZero() {
+			continue
 		}
+		f := finding.New("existing-pool-overlaps", "NodePool/"+pool.Name,
+			"It has no taint, so it races Cluster Autoscaler for pending pods today, and can take pods that are meant for the new pools.")
+		if weight < heaviestPool {
+			f = f.WithFix("Taint it for the workloads that it is meant for, or send a group to it with groups.NAME.pool. "+
+				"Or have Karpenter try the new pools first, with this in the config:\ngroups:\n  \"*\": {weight: %d}", weight+1)
+		}
+		a.add(f)
 	}
 }
 

@@ -50,13 +50,15 @@ type Group struct {
 	Pools []string
 }
 
-// Pool is one generated NodePool. Some Group names it.
+// Pool is one NodePool that takes over pods. Some Group names it.
 type Pool struct {
 	// NodePool is in its lasting form, without the migration taint.
 	NodePool *karpv1.NodePool
 	Class    *awsv1.EC2NodeClass
 	// MovingLimits are in force while pods move.
 	MovingLimits karpv1.Limits
+	// Existing is set for a pool of the user's own. Its nodes and their pods are no part of the forecast.
+	Existing bool
 }
 
 // Move is what the plan does with one workload. With the zero value it is drained.

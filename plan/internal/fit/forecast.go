@@ -68,6 +68,12 @@ func (c *cluster) knowsPods() bool {
 func (c *cluster) peakSurge(run *simulation) (forecast.Fleet, string) {
 	var extra, peak tally
 	phase := ""
+	// The simulation launches a node for every pod, those that have one already included.
+	for _, h := range c.hosts {
+		if h.pool != nil {
+			extra = extra.plus(c.tallyHosts([]*host{h}).times(-1))
+		}
+	}
 	for _, step := range run.moments {
 		extra = extra.plus(c.tallyBins(step.launched))
 		if extra.nodes > peak.nodes {

@@ -57,7 +57,9 @@ func (h *host) admits(p *placement) bool {
 func (c *cluster) addGroups() {
 	pools := map[string]*pool{}
 	for _, p := range c.pools {
-		pools[p.name] = p
+		if !p.Existing {
+			pools[p.name] = p
+		}
 	}
 	for _, node := range c.Snapshot.Kubernetes.Nodes {
 		c.hosts[node.Name] = &host{node: node, pool: pools[node.Labels[karpv1.NodePoolLabelKey]], taints: lastingTaints(node.Spec.Taints)}

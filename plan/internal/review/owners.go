@@ -1,4 +1,4 @@
-package plan
+package review
 
 import (
 	"maps"
@@ -6,19 +6,20 @@ import (
 	"strings"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/decide"
 	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 // checkOwners raises one finding for all the patched objects that a tool could put back.
-func (b *builder) checkOwners() {
+func checkOwners(d decide.Decision) (findings []finding.Finding) {
 	byTool, reverts := map[string][]workload.Ref{}, false
-	for _, m := range b.movers {
-		if !b.patches(m) {
+	for _, w := range d.Moves.All {
+		if !isPatched(w) {
 			continue
 		}
-		if owner := m.Owner(); owner.Tool != "" {
-			byTool[owner.Tool] = append(byTool[owner.Tool], m.Ref)
+		if owner := w.Owner(); owner.Tool != "" {
+			byTool[owner.Tool] = append(byTool[owner.Tool], w.Ref)
 			reverts = reverts || owner.Reverts
 		}
 	}
@@ -28,17 +29,17 @@ func (b *builder) checkOwners() {
 	}
 	switch owners := strings.Join(parts, "; "); {
 	case reverts:
-		b.report(finding.New("owner-may-revert-patches", finding.ClusterSubject,
+		findings = append(findings, finding.New("owner-may-revert-patches", finding.ClusterSubject,
 			"The plan patches objects that these tools own and may put back: %s.", owners))
 	case owners != "":
-		b.report(finding.New("upgrade-may-revert-patches", finding.ClusterSubject,
+		findings = append(findings, finding.New("upgrade-may-revert-patches", finding.ClusterSubject,
 			"The plan patches objects that an upgrade by these tools would put back: %s.", owners))
 	}
+	return findings
 }
 
-// patches reports whether some phase changes the workload's controller.
-func (b *builder) patches(m *mover) bool {
-	rolled := m.planned.Move == workload.Shift || m.planned.Move == workload.Surge && m.drained
-	annotated := m.planned.DoNotDisrupt || m.annotateEarly
-	return rolled || annotated || b.needsToleration(m) || b.isAutoscaler(m)
+// isPatched reports whether some phase changes the workload's controller.
+func isPatched(w *decide.Workload) bool {
+	rolled := w.Planned.Move == workload.Shift || w.Planned.Move == workload.Surge && w.Drained
+	return rolled || w.Planned.DoNotDisrupt || w.AnnotateEarly || w.GetsToleration || w.IsAutoscaler
 }

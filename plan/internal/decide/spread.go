@@ -1,4 +1,4 @@
-package plan
+package decide
 
 import (
 	"slices"
@@ -13,16 +13,16 @@ import (
 )
 
 // exposedSpreads returns the hard spread rules that would count nodes with the migration taint.
-func (b *builder) exposedSpreads(m *mover) []corev1.TopologySpreadConstraint {
-	spec := &m.Template.Spec
+func (p placer) exposedSpreads(w *Workload) []corev1.TopologySpreadConstraint {
+	spec := &w.Template.Spec
 	// A bare pod is never scheduled again, and a DaemonSet's pods each have their node.
-	if m.Ref.Kind == workload.Pod || m.Ref.Kind == workload.DaemonSet || len(spec.TopologySpreadConstraints) == 0 ||
-		len(m.pools.Usable) > 0 && workload.Tolerates(spec, workload.MigrationTaint()) {
+	if w.Ref.Kind == workload.Pod || w.Ref.Kind == workload.DaemonSet || len(spec.TopologySpreadConstraints) == 0 ||
+		len(w.pools.Usable) > 0 && workload.Tolerates(spec, workload.MigrationTaint()) {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(spec.TopologySpreadConstraints), func(c corev1.TopologySpreadConstraint) bool {
 		return c.WhenUnsatisfiable == corev1.ScheduleAnyway || ptr.Deref(c.NodeTaintsPolicy, "") == corev1.NodeInclusionPolicyHonor ||
-			len(countedBy(c, m.pools, &b.poolTargets)) == 0
+			len(countedBy(c, w.pools, p.poolTargets)) == 0
 	})
 }
 
@@ -40,28 +40,28 @@ func countedBy(c corev1.TopologySpreadConstraint, answer placement.Answer, targe
 
 // domains remembers the values that each group's nodes have for each topology key.
 type domains struct {
-	*builder
+	placer
 	known map[[2]string][]string
 }
 
 // taintedOnly describes a domain of the rule that only tainted nodes would make up, or returns "".
-func (d domains) taintedOnly(m *mover, c corev1.TopologySpreadConstraint) string {
+func (d domains) taintedOnly(w *Workload, c corev1.TopologySpreadConstraint) string {
 	if c.TopologyKey == corev1.LabelHostname {
 		return "every tainted node"
 	}
 	old := map[string]bool{}
-	for _, target := range countedBy(c, m.groups, &d.groupTargets) {
+	for _, target := range countedBy(c, w.groups, d.groupTargets) {
 		for _, value := range d.of(target, c.TopologyKey) {
 			old[value] = true
 		}
 	}
 	own := ""
-	for _, pool := range countedBy(c, m.pools, &d.poolTargets) {
+	for _, pool := range countedBy(c, w.pools, d.poolTargets) {
 		for _, value := range pool.Values(c.TopologyKey) {
 			if old[value] || own != "" && value >= own {
 				continue
 			}
-			if ignoresAffinity(c) || placement.AllowsValue(&m.Template.Spec, c.TopologyKey, value) {
+			if ignoresAffinity(c) || placement.AllowsValue(&w.Template.Spec, c.TopologyKey, value) {
 				own = value
 			}
 		}
@@ -73,12 +73,12 @@ func (d domains) taintedOnly(m *mover, c corev1.TopologySpreadConstraint) string
 }
 
 func (d domains) of(target *placement.Target, key string) []string {
-	if len(d.groupOf) == 0 {
+	if len(d.groups.byNode) == 0 {
 		return target.Values(key)
 	}
 	values, known := d.known[[2]string{target.Name, key}]
 	if !known {
-		for _, node := range d.byName[target.Name].Nodes {
+		for _, node := range d.groups.byName[target.Name].Nodes {
 			if value, has := node.Labels[key]; has && !slices.Contains(values, value) {
 				values = append(values, value)
 			}
@@ -90,15 +90,15 @@ func (d domains) of(target *placement.Target, key string) []string {
 
 // decideRespread announces the evictions that may follow the rollout in finalize. The
 // shift needs none: its affinity keeps the old pods' nodes out of the count.
-func (b *builder) decideRespread(m *mover) {
-	for _, c := range m.Template.Spec.TopologySpreadConstraints {
+func decideRespread(w *Workload) []finding.Finding {
+	for _, c := range w.Template.Spec.TopologySpreadConstraints {
 		if c.WhenUnsatisfiable == corev1.DoNotSchedule && c.TopologyKey != corev1.LabelHostname &&
 			!slices.Contains(c.MatchLabelKeys, appsv1.DefaultDeploymentUniqueLabelKey) {
-			m.planned.MayRespread = true
-			b.report(finding.New("spread-may-need-evictions", m.Ref.String(),
+			w.Planned.MayRespread = true
+			return []finding.Finding{finding.New("spread-may-need-evictions", w.Ref.String(),
 				"Its hard spread over %s counts the old pods during a rollout, so the one in finalize can end uneven. "+
-					"Pods are then evicted until it is even, and those restart a third time.", c.TopologyKey))
-			return
+					"Pods are then evicted until it is even, and those restart a third time.", c.TopologyKey)}
 		}
 	}
+	return nil
 }

@@ -1,55 +1,51 @@
-package plan
+package review
 
 import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/config"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/decide"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
-func (b *builder) consents(harm config.Harm, subject string) bool {
-	return config.Allows(b.config.Consent, harm, subject)
-}
-
 // checkConsent blocks the drain for each harm that it would do unasked.
-func (b *builder) checkConsent() {
-	for _, m := range b.movers {
-		harm, needed := m.planned.Move.Harm()
-		subject := m.Ref.String()
-		if !needed || !m.drained {
+func checkConsent(d decide.Decision) (findings []finding.Finding) {
+	require := func(harm config.Harm, f finding.Finding, alternative string) {
+		if !config.Allows(d.Config.Consent, harm, f.Subject) {
+			findings = append(findings, f.WithFix("%s, or add this to the config and plan again:\nconsent:\n- {allow: %s, subject: %q}", alternative, harm, f.Subject))
+		}
+	}
+	for _, w := range d.Moves.All {
+		harm, needed := w.Planned.Move.Harm()
+		subject := w.Ref.String()
+		if !needed || !w.Drained {
 			continue
 		}
-		switch m.planned.Move {
+		switch w.Planned.Move {
 		case workload.Restart:
-			b.require(harm, finding.New("downtime-needs-consent", subject,
-				"It has one replica and %s, so moving it means downtime.", whyNoSurge(m.Workload)), "Run a second replica")
+			require(harm, finding.New("downtime-needs-consent", subject,
+				"It has one replica and %s, so moving it means downtime.", whyNoSurge(w.Workload)), "Run a second replica")
 		case workload.Remove:
-			b.require(harm, finding.New("bare-pod-needs-consent", subject,
+			require(harm, finding.New("bare-pod-needs-consent", subject,
 				"It has no controller, so nothing will replace it when its node is drained."), "Delete it or give it a controller")
 		case workload.Wait:
 			// A Job is waited for, and needs no consent. A server never finishes.
-			if policy := m.Template.Spec.RestartPolicy; m.Scalable() && (policy == "" || policy == corev1.RestartPolicyAlways) {
-				b.require(harm, finding.New("completion-never-comes", subject,
+			if policy := w.Template.Spec.RestartPolicy; w.Scalable() && (policy == "" || policy == corev1.RestartPolicyAlways) {
+				require(harm, finding.New("completion-never-comes", subject,
 					"It is marked safe to evict on completion, but its pods restart for ever, so the drain would wait in vain."), "Change the annotation")
 			}
 		}
 	}
-	for _, g := range b.groups {
+	for _, g := range d.Groups.All {
 		for _, node := range g.Nodes {
-			if g.drains() && node.Annotations[workload.ScaleDownDisabled] == "true" {
-				b.require(config.DrainDisabledNode, finding.New("disabled-node-needs-consent", "Node/"+node.Name,
+			if g.Drains() && node.Annotations[workload.ScaleDownDisabled] == "true" {
+				require(config.DrainDisabledNode, finding.New("disabled-node-needs-consent", "Node/"+node.Name,
 					"It is annotated scale-down-disabled, and the drain of %s would remove it.", g.Name), "Remove the annotation")
 			}
 		}
 	}
-}
-
-func (b *builder) require(harm config.Harm, f finding.Finding, alternative string) {
-	if b.consents(harm, f.Subject) {
-		return
-	}
-	b.report(f.WithFix("%s, or add this to the config and plan again:\nconsent:\n- {allow: %s, subject: %q}", alternative, harm, f.Subject))
+	return findings
 }
 
 func needsOnlyConsent(f finding.Finding) bool {

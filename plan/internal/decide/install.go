@@ -1,4 +1,4 @@
-package plan
+package decide
 
 import (
 	"maps"
@@ -11,27 +11,29 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodepool"
+	"github.com/karpentermigrate/karpenter-migrate/plan/planfile"
 )
 
-func (b *builder) describeInstall() {
-	if b.plan.Karpenter.Installed {
-		return
+// describeInstall returns nil when Karpenter is installed.
+func describeInstall(in *Input, gs *Groups) *planfile.Install {
+	if in.Controller != nil {
+		return nil
 	}
-	install := &Install{DefaultEBSKey: b.snapshot.AWS.DefaultEBSKey}
-	if cluster := b.snapshot.AWS.Cluster; cluster != nil && cluster.Identity != nil && cluster.Identity.Oidc != nil {
+	install := &planfile.Install{DefaultEBSKey: in.Snapshot.AWS.DefaultEBSKey}
+	if cluster := in.Snapshot.AWS.Cluster; cluster != nil && cluster.Identity != nil && cluster.Identity.Oidc != nil {
 		install.OIDCIssuer = aws.ToString(cluster.Identity.Oidc.Issuer)
 	}
-	for _, g := range b.controllerGroups() {
-		host := Host{Group: g.Name, Nodes: g.planned.Nodes}
-		if g.planned.Role == Home {
-			host.Nodes = int(g.planned.Floor)
+	for _, g := range gs.controllerGroups(in) {
+		host := planfile.Host{Group: g.Name, Nodes: g.Planned.Nodes}
+		if g.homeNodes > 0 {
+			host.Nodes = int(g.homeNodes)
 		} else if !g.kept() {
 			continue
 		}
-		host.Label, host.Value = b.distinctLabel(g)
+		host.Label, host.Value = gs.distinctLabel(g)
 		install.Hosts = append(install.Hosts, host)
 	}
-	for _, daemonSet := range b.snapshot.Kubernetes.DaemonSets {
+	for _, daemonSet := range in.Snapshot.Kubernetes.DaemonSets {
 		switch daemonSet.Name {
 		case "eks-pod-identity-agent":
 			install.PodIdentityAgent = true
@@ -39,8 +41,8 @@ func (b *builder) describeInstall() {
 			install.ReservedENIs = reservedENIs(daemonSet.Spec.Template.Spec.Containers)
 		}
 	}
-	for _, pool := range b.pools {
-		if role := b.nodeRole(pool); role != "" {
+	for _, pool := range gs.Pools {
+		if role := gs.nodeRole(in, pool); role != "" {
 			install.NodeRoles = append(install.NodeRoles, role)
 		} else if profile := pool.NodeClass.Spec.InstanceProfile; profile != nil {
 			install.UnreadProfiles = append(install.UnreadProfiles, *profile)
@@ -48,7 +50,7 @@ func (b *builder) describeInstall() {
 	}
 	install.NodeRoles = slices.Compact(slices.Sorted(slices.Values(install.NodeRoles)))
 	install.UnreadProfiles = slices.Compact(slices.Sorted(slices.Values(install.UnreadProfiles)))
-	b.plan.Karpenter.Install = install
+	return install
 }
 
 // reservedENIs counts the interfaces that give pods no addresses: the primary
@@ -66,7 +68,7 @@ func reservedENIs(containers []corev1.Container) int {
 }
 
 // distinctLabel finds a label that only this group's nodes carry, and that an upgrade would not change.
-func (b *builder) distinctLabel(g *group) (key, value string) {
+func (gs *Groups) distinctLabel(g *Group) (key, value string) {
 	if g.Managed {
 		return "eks.amazonaws.com/nodegroup", g.Name
 	}
@@ -74,7 +76,7 @@ func (b *builder) distinctLabel(g *group) (key, value string) {
 		domain, _, _ := strings.Cut(key, "/")
 		automatic := strings.HasPrefix(domain, "topology.") || strings.HasSuffix(key, "/instance-id") || strings.HasSuffix(key, "/instance-type") ||
 			strings.HasSuffix(domain, "beta.kubernetes.io") || domain == "kubernetes.io" || domain == "k8s.io"
-		shared := slices.ContainsFunc(b.groups, func(other *group) bool {
+		shared := slices.ContainsFunc(gs.All, func(other *Group) bool {
 			value, has := other.NodeLabels[key]
 			return other != g && has && value == g.NodeLabels[key]
 		})
@@ -86,25 +88,25 @@ func (b *builder) distinctLabel(g *group) (key, value string) {
 }
 
 // nodeRole returns the ARN of a pool's role. A class holds only its name, and IAM matches on its path too.
-func (b *builder) nodeRole(pool nodepool.Pool) string {
+func (gs *Groups) nodeRole(in *Input, pool nodepool.Pool) string {
 	spec := pool.NodeClass.Spec
-	for _, profile := range b.snapshot.AWS.InstanceProfiles {
+	for _, profile := range in.Snapshot.AWS.InstanceProfiles {
 		if spec.InstanceProfile != nil && aws.ToString(profile.InstanceProfileName) == *spec.InstanceProfile && len(profile.Roles) > 0 {
 			return aws.ToString(profile.Roles[0].Arn)
 		}
 	}
-	for _, g := range b.groups {
+	for _, g := range gs.All {
 		if g.RoleARN != "" && (path.Base(g.RoleARN) == spec.Role || spec.InstanceProfile != nil && g.InstanceProfile == *spec.InstanceProfile) {
 			return g.RoleARN
 		}
 	}
-	cluster, err := arn.Parse(b.plan.Cluster.ARN)
+	cluster, err := arn.Parse(gs.Cluster.ARN)
 	if err != nil || spec.Role == "" {
 		return ""
 	}
 	role := arn.ARN{Partition: cluster.Partition, Service: "iam", AccountID: cluster.AccountID, Resource: "role/" + spec.Role}.String()
 	for _, name := range pool.Groups {
-		if configured := b.config.Groups[name].Role; arn.IsARN(configured) {
+		if configured := gs.byName[name].Settings.Role; arn.IsARN(configured) {
 			role = configured
 		}
 	}

@@ -1,0 +1,70 @@
+package decide
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup/autoscaler"
+	"github.com/karpentermigrate/karpenter-migrate/plan/config"
+	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// Input is the config, and the cluster as it would be without the migration's own changes.
+type Input struct {
+	Config    config.Config
+	Snapshot  *snapshot.Snapshot
+	Workloads *workload.Set
+	// Autoscaler and Controller, which is Karpenter's, are nil when absent.
+	Autoscaler *autoscaler.Autoscaler
+	Controller *workload.Workload
+	// KarpenterVersion is the release to write manifests for.
+	KarpenterVersion string
+
+	applied applied
+}
+
+// Observe finds the workloads, the two autoscalers and what plans have applied so far.
+func Observe(s *snapshot.Snapshot, c config.Config) (*Input, []finding.Finding) {
+	in := &Input{Config: c}
+	in.Snapshot, in.applied = withoutOwnChanges(s)
+	k := &in.Snapshot.Kubernetes
+	in.Workloads = workload.Index(k)
+
+	deployment, detected := FindKarpenter(k.Deployments)
+	if deployment != nil {
+		in.Controller = in.Workloads.Get(workload.Ref{Kind: workload.Deployment, Namespace: deployment.Namespace, Name: deployment.Name})
+	}
+	var ofAutoscaler, ofKarpenter []finding.Finding
+	in.Autoscaler, ofAutoscaler = findAutoscaler(k)
+	in.KarpenterVersion, ofKarpenter = chooseRelease(in.Controller, detected, release(c.KarpenterVersion))
+	return in, slices.Concat(ofAutoscaler, ofKarpenter)
+}
+
+func findAutoscaler(k *snapshot.Kubernetes) (*autoscaler.Autoscaler, []finding.Finding) {
+	ca, err := autoscaler.Find(k.Deployments, k.ConfigMaps)
+	if refusal, ok := errors.AsType[*autoscaler.Refusal](err); ok {
+		return nil, []finding.Finding{finding.New(refusal.Code, refusal.Subject, "%s", refusal.Message)}
+	}
+	if ca == nil {
+		return nil, []finding.Finding{finding.New("autoscaler-not-found", finding.ClusterSubject,
+			"The input has no Cluster Autoscaler Deployment. The pools assume its default settings, and cutover stops nothing.")}
+	}
+	return ca, ledgerFindings(ca.Subject(), ca.Ledger)
+}
+
+// listedASGs returns the Auto Scaling groups that Cluster Autoscaler's --nodes flags name.
+func listedASGs(ca *autoscaler.Autoscaler) []string {
+	if ca == nil {
+		return nil
+	}
+	var names []string
+	for _, flag := range ca.Flags {
+		if parts := strings.SplitN(flag, ":", 3); strings.HasPrefix(flag, "--nodes=") && len(parts) == 3 {
+			names = append(names, parts[2])
+		}
+	}
+	return names
+}

@@ -1,0 +1,58 @@
+package review
+
+import (
+	"slices"
+
+	policyv1 "k8s.io/api/policy/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/audit"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/decide"
+	"github.com/karpentermigrate/karpenter-migrate/plan/planfile"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+func auditWorkloads(d decide.Decision) []finding.Finding {
+	in := audit.Input{
+		Cluster: &d.Snapshot.Kubernetes, AWS: &d.Snapshot.AWS, Workloads: d.Workloads, Moves: map[workload.Ref]audit.Move{},
+		IsPlanned: func(pdb *policyv1.PodDisruptionBudget) bool { return decide.IsOurs(pdb) },
+	}
+	if d.Autoscaler != nil {
+		in.ExpendableCutoff = &d.Autoscaler.ExpendableCutoff
+	}
+	for _, pool := range d.Groups.Pools {
+		in.Pools = append(in.Pools, pool.NodePool)
+		in.NodeRoles = append(in.NodeRoles, pool.NodeClass.Spec.Role)
+	}
+	for _, pool := range d.Groups.Existing {
+		in.Pools, in.Existing = append(in.Pools, pool.NodePool), append(in.Existing, pool.NodePool.Name)
+		in.NodeRoles = append(in.NodeRoles, pool.NodeClass.Spec.Role)
+	}
+	for _, object := range d.Inherited() {
+		if object.NodeClass != nil {
+			in.NodeRoles = append(in.NodeRoles, object.NodeClass.Spec.Role)
+		}
+	}
+	for _, g := range d.Groups.All {
+		in.Groups = append(in.Groups, audit.Group{
+			Name: g.Name, RoleARN: g.RoleARN, Owner: g.Owner, Managed: g.Managed, Drained: g.Drains(), Retired: g.Planned.Role == planfile.Migrated,
+		})
+	}
+	for _, w := range d.Moves.All {
+		if w.Planned.Move == workload.Stay {
+			continue
+		}
+		var pools []string
+		for _, g := range w.Hosts {
+			if g.InRound() {
+				pools = append(pools, g.Planned.Pools...)
+			}
+		}
+		slices.Sort(pools)
+		in.Moves[w.Ref] = audit.Move{
+			How: w.Planned.Move, Drained: w.Drained, Pools: slices.Compact(pools),
+			DoNotDisrupt: w.Planned.DoNotDisrupt || w.AnnotateEarly, MayRespread: w.Planned.MayRespread,
+		}
+	}
+	return audit.Run(in)
+}
