@@ -15,6 +15,7 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 )
 
 const (
@@ -47,7 +48,7 @@ func (c *Reserver) Book(ctx context.Context, view *cluster.View, needs []Need) e
 	if err != nil || len(needs) == 0 {
 		return err
 	}
-	c.run.Say("reserving room for %s, the largest first", run.Count(len(needs), "pod"))
+	c.run.Say("reserving room for %s, the largest first", wording.Count(len(needs), "pod"))
 	c.booked = bookings{unclaimed: sets.New[string](), strandedBefore: stranded(view)}
 	unplaced, err := c.placeAll(ctx, needs)
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/evict"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -204,7 +205,7 @@ func (l *loop) obstacles() []run.Obstacle {
 // workLeft outweighs the other obstacles, which come and go, so that each eviction and each removal counts as progress.
 func (l *loop) workLeft(view *cluster.View) run.Obstacle {
 	const step = 1000
-	obstacle := run.Obstacle{What: run.Count(len(l.nodes), "node") + " to go"}
+	obstacle := run.Obstacle{What: wording.Count(len(l.nodes), "node") + " to go"}
 	for _, n := range l.nodes {
 		obstacle.Weight += step * (1 + len(slices.DeleteFunc(view.Tenants(n.Name), l.evictor.Evicted)))
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
-	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -119,7 +119,7 @@ func (l *loop) start(ctx context.Context, view *cluster.View) error {
 	}
 	for _, group := range slices.Sorted(maps.Keys(started)) {
 		now := lo.CountBy(l.in(evicting), func(n *node) bool { return n.group == group })
-		l.run.Say("%s: %s to go, draining %d now", l.groups[group].Name, run.Count(len(l.groups[group].Nodes), "node"), now)
+		l.run.Say("%s: %s to go, draining %d now", l.groups[group].Name, wording.Count(len(l.groups[group].Nodes), "node"), now)
 	}
 	return nil
 }

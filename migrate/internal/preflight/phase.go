@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 )
 
 func (c *checker) blockers(context.Context) ([]Check, error) {
@@ -20,7 +21,7 @@ func (c *checker) blockers(context.Context) ([]Check, error) {
 		}
 	}
 	if later > 0 {
-		faults = append(faults, found(Warn, "`karpenter-migrate show` lists them", "%s will stop a later phase", run.Count(later, "blocker")))
+		faults = append(faults, found(Warn, "`karpenter-migrate show` lists them", "%s will stop a later phase", wording.Count(later, "blocker")))
 	}
 	return orPassed(faults, "the plan has no blocker"), nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 )
 
 // podsPerNode turns the pace's batch of nodes into a batch of pods to roll at once.
@@ -49,7 +50,7 @@ func rollBatch(ctx context.Context, r *run.Run, view *cluster.View, batch []Chan
 	}
 	room := capacity.NewReserver(r)
 	roller := NewRoller(r, room)
-	err := r.Await(ctx, run.Count(len(batch), "workload"), func(view *cluster.View) ([]run.Obstacle, error) {
+	err := r.Await(ctx, wording.Count(len(batch), "workload"), func(view *cluster.View) ([]run.Obstacle, error) {
 		var all []run.Obstacle
 		for _, change := range batch {
 			obstacles, err := roller.Advance(ctx, view, change)

@@ -3,7 +3,6 @@ package run
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
@@ -66,15 +65,4 @@ func (r *Run) Allows(harm config.Harm, subject fmt.Stringer) bool {
 // ConsentFix tells the operator how to consent to a harm.
 func ConsentFix(harm config.Harm, subject string) string {
 	return fmt.Sprintf("add `consent: [{allow: %s, subject: %q}]` to the config and plan again", harm, subject)
-}
-
-// Count writes a number with its noun: "1 node", "2 nodes", "2 EC2NodeClasses".
-func Count(n int, noun string) string {
-	switch {
-	case n == 1:
-		return "1 " + noun
-	case strings.HasSuffix(noun, "s"):
-		return fmt.Sprintf("%d %ses", n, noun)
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -14,16 +14,15 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/rollout"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup/autoscaler"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 // autoscalerRecord says that Cluster Autoscaler has been stopped or narrowed.
 const autoscalerRecord = "autoscaler"
-
-// The taints that Cluster Autoscaler puts on a node that it means to remove, and takes off only while it runs.
-var autoscalerTaints = []string{"ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler"}
 
 // autoscalerSettings is what cutover changes in Cluster Autoscaler's Deployment.
 type autoscalerSettings struct {
@@ -158,7 +157,7 @@ func clearAutoscalerTaints(ctx context.Context, r *run.Run) error {
 		if err == nil {
 			err = r.Cluster.ChangeNodes(ctx, nodes, func(node *corev1.Node) bool {
 				had := len(node.Spec.Taints)
-				node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(autoscalerTaints, t.Key) })
+				node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, nodegroup.IsAutoscalerTaint)
 				return len(node.Spec.Taints) < had
 			})
 		}
@@ -179,7 +178,7 @@ func undoStopAutoscaler(r *run.Run, to Target) ([]Action, error) {
 		}
 		actions = append(actions, Action{
 			stage: restoreAutoscaler, Summary: "Restore Cluster Autoscaler",
-			Changes: noted("update", "back to "+run.Count(int(was.Replicas), "replica")+" and its own groups", record.Subject),
+			Changes: noted("update", "back to "+wording.Count(was.Replicas, "replica")+" and its own groups", record.Subject),
 			Do: func(ctx context.Context) error {
 				if err := changeAutoscaler(ctx, r, ref, was.restore, func(cluster.Object) error { return nil }); err != nil {
 					return err

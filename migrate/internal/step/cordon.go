@@ -13,6 +13,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -25,7 +26,7 @@ var cordonGroups = Kind{
 		for _, name := range step.Groups {
 			leaving, _ := splitHome(w.view, w.group(name), w.members[name])
 			if open := lo.CountBy(leaving, func(node *corev1.Node) bool { return !node.Spec.Unschedulable }); open > 0 {
-				changes = append(changes, noted("cordon", run.Count(open, "node"), finding.GroupSubject(name))...)
+				changes = append(changes, noted("cordon", wording.Count(open, "node"), finding.GroupSubject(name))...)
 			}
 		}
 		return changes, nil

@@ -12,6 +12,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 )
 
 // GroupRecord says that a group is being drained, and holds what it was before.
@@ -65,9 +66,9 @@ func diffDrain(_ context.Context, w *World, step plan.Step) ([]plan.Change, erro
 		leaving, _ := splitHome(w.view, group, w.members[name])
 		pods := w.unshiftedPods(leaving)
 		change.Verb = "drain"
-		change.Note = "terminates " + run.Count(int(max(0, state.Desired-group.Floor)), "instance") + " once empty"
+		change.Note = "terminates " + wording.Count(int(max(0, state.Desired-group.Floor)), "instance") + " once empty"
 		if pods > 0 {
-			change.Note = "restarts " + run.Count(pods, "pod") + " on Karpenter's nodes, and " + change.Note
+			change.Note = "restarts " + wording.Count(pods, "pod") + " on Karpenter's nodes, and " + change.Note
 		}
 		if change.Before != change.After || pods > 0 {
 			changes = append(changes, change)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/objects"
-	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -42,7 +42,7 @@ func (w *World) noteDrift(before, after *unstructured.Unstructured) (string, err
 	for _, node := range drifted {
 		w.Drifted.Insert(node.Name)
 	}
-	return "drifts " + run.Count(len(drifted), "running node") + ", which Karpenter replaces from finalize on", nil
+	return "drifts " + wording.Count(len(drifted), "running node") + ", which Karpenter replaces from finalize on", nil
 }
 
 // driftedByPool overlooks the migration taint: the nodes that have it are removed in finalize anyway.

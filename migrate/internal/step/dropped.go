@@ -15,6 +15,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/rollout"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -36,7 +37,7 @@ var removeDroppedPools = Kind{
 				step.Objects = append(step.Objects, object)
 			}
 		}
-		step.Summary = "Remove " + run.Count(len(step.Objects), "object") + " that an earlier plan made and this one no longer has"
+		step.Summary = "Remove " + wording.Count(len(step.Objects), "object") + " that an earlier plan made and this one no longer has"
 		return step, len(step.Objects) > 0
 	},
 	Diff: func(ctx context.Context, w *World, step plan.Step) ([]plan.Change, error) {

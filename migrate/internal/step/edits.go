@@ -10,6 +10,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/rollout"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -48,7 +49,7 @@ func reverting(r *run.Run, at stage, summary string, test editTest) ([]Action, e
 		return nil, err
 	}
 	return []Action{{
-		stage: at, Summary: summary + " " + run.Count(len(changes), "workload"),
+		stage: at, Summary: summary + " " + wording.Count(len(changes), "workload"),
 		Changes: lo.Map(changes, func(change rollout.Change, _ int) plan.Change {
 			names := lo.Map(change.Remove, func(edit workload.Edit, _ int) string { return editNames[edit] })
 			note := "removes " + strings.Join(names, " and ")

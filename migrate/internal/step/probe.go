@@ -18,6 +18,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/objects"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -30,7 +31,7 @@ const proofRecord = "proof"
 var probePools = Kind{
 	Left: func(w *World, _ string, step plan.Step) (plan.Step, bool) {
 		step.Pools = lo.Reject(step.Pools, func(name string, _ int) bool { return w.proved(name) })
-		step.Summary = "Launch and remove a probe node for " + run.Count(len(step.Pools), "pool")
+		step.Summary = "Launch and remove a probe node for " + wording.Count(len(step.Pools), "pool")
 		// Those of a run that stopped have to go, even if all is proved.
 		return step, len(step.Pools)+len(w.journal.Records(probeRecord)) > 0 && !w.round.Outdated()
 	},
@@ -91,7 +92,7 @@ func doProbes(ctx context.Context, r *run.Run, step plan.Step) error {
 		// A node that came up wrong is left for the operator to look at.
 		return err
 	}
-	r.Say("%s came up, with the DaemonSets that belong there", run.Count(len(step.Pools), "probe node"))
+	r.Say("%s came up, with the DaemonSets that belong there", wording.Count(len(step.Pools), "probe node"))
 	if err := room.Close(ctx); err != nil {
 		return err
 	}

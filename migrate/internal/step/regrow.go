@@ -12,6 +12,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 )
 
 // drained is a group that a rollback restores.
@@ -39,7 +40,7 @@ func undoDrain(r *run.Run, to Target) ([]Action, error) {
 		}
 		was := all[i].was
 		all[i].Group = plan.Group{Name: record.Subject, Managed: was.Managed}
-		note := fmt.Sprintf("minimum back to %d, and at least %s", was.Min, run.Count(int(was.Desired), "node"))
+		note := fmt.Sprintf("minimum back to %d, and at least %s", was.Min, wording.Count(was.Desired, "node"))
 		changes = append(changes, noted("update", note, finding.GroupSubject(record.Subject))...)
 	}
 	each := func(do func(context.Context, *run.Run, drained) error) func(context.Context) error {
@@ -71,7 +72,7 @@ func undoDrain(r *run.Run, to Target) ([]Action, error) {
 	}
 	return []Action{
 		{stage: liftStandby, Do: each(liftStandbyOf)},
-		{stage: restoreGroups, Summary: "Restore the size of " + run.Count(len(all), "group"), Changes: changes, Do: each(restoreSize)},
+		{stage: restoreGroups, Summary: "Restore the size of " + wording.Count(len(all), "group"), Changes: changes, Do: each(restoreSize)},
 		{stage: uncordonGroups, Summary: "Wait for their nodes, and uncordon them", Do: func(ctx context.Context) error { return reopen(ctx, r, all) }},
 		release,
 	}, nil

@@ -14,6 +14,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/objects"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -41,7 +42,7 @@ func undoObjects(r *run.Run, to Target) ([]Action, error) {
 	}{{deletePools, "NodePool", pools}, {deletePools, "EC2NodeClass", classes}, {revertProtection, "PodDisruptionBudget", pdbs}} {
 		if len(set.records) > 0 {
 			actions = append(actions, Action{
-				stage: set.stage, Summary: "Delete " + run.Count(len(set.records), set.noun), Changes: noted("delete", "", subjectsOf(set.records)...),
+				stage: set.stage, Summary: "Delete " + wording.Count(len(set.records), set.noun), Changes: noted("delete", "", subjectsOf(set.records)...),
 				Do: func(ctx context.Context) error { return deleteObjects(ctx, r, set.records) },
 			})
 		}
@@ -63,7 +64,7 @@ func restoreForms(r *run.Run, to Target) []Action {
 	}
 	return append(actions, Action{
 		// An earlier pool that consolidates would push its pods onto the groups that come back.
-		stage: freezePools, Summary: "Take back the changes to " + run.Count(len(records), "object") + " of earlier rounds",
+		stage: freezePools, Summary: "Take back the changes to " + wording.Count(len(records), "object") + " of earlier rounds",
 		Changes: noted("update", "back to its form before this round", subjectsOf(records)...),
 		Do: func(ctx context.Context) error {
 			for _, record := range records {
@@ -97,7 +98,7 @@ func holdEarlierPools(r *run.Run) []Action {
 		}
 	}
 	return []Action{
-		{stage: freezePools, Summary: "Pause disruption in " + run.Count(len(pools), "NodePool") + " of earlier rounds", Do: set(true)},
+		{stage: freezePools, Summary: "Pause disruption in " + wording.Count(len(pools), "NodePool") + " of earlier rounds", Do: set(true)},
 		{stage: thawPools, Summary: "Let the pools of earlier rounds disrupt again", Do: set(false)},
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -183,7 +184,7 @@ func (w *World) editTemplates(ctx context.Context, changes []rollout.Change) ([]
 			return nil, err
 		}
 		if found := w.view.Workloads.Get(change.Ref); change.Ref.Kind != workload.CronJob && len(found.Pods) > 0 {
-			difference.Note = "restarts " + run.Count(len(found.Pods), "pod")
+			difference.Note = "restarts " + wording.Count(len(found.Pods), "pod")
 		}
 		differences = append(differences, difference)
 	}
