@@ -103,9 +103,9 @@ func TestLastingFaultsStopWithTheirCause(t *testing.T) {
 		})
 	}
 	r.watched(r.asPlanned(), func() {
-		mend := failing("poddisruptionbudgets", sandbox.ExpiredCredentials)
+		fix := failing("poddisruptionbudgets", sandbox.ExpiredCredentials)
 		r.apply(3).says("no longer accepts your credentials", "To resume:")
-		mend()
+		fix()
 
 		r.during("create nodepools", func(p *os.Process) { _ = p.Signal(os.Interrupt) }, 3, applying("coexist")...).
 			says("interrupted at a safe point", "To resume:    karpenter-migrate apply plan.yaml --phase coexist",
@@ -114,15 +114,15 @@ func TestLastingFaultsStopWithTheirCause(t *testing.T) {
 			t.Errorf("after Ctrl-C coexist should be started and the lock free: %+v", status)
 		}
 
-		mend = failing("patch deployments", sandbox.WebhookDenial)
+		fix = failing("patch deployments", sandbox.WebhookDenial)
 		r.apply(3, "--through", "shift-1").says("changing Deployment/default/", "admission webhook", "To resume:")
 		r.assertReady()
-		mend()
+		fix()
 
-		mend = failing("TerminateInstance", sandbox.ExpiredCredentials)
+		fix = failing("TerminateInstance", sandbox.ExpiredCredentials)
 		r.apply(3, "--through", "drain").says("AWS credentials have expired", "To resume:")
 		r.assertReady()
-		mend()
+		fix()
 
 		r.apply(0, "--through", "finalize")
 	})

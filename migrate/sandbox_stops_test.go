@@ -38,7 +38,7 @@ func (r *rig) assertServing(name string, replicas int) {
 	}
 }
 
-func TestAPhaseStopsWithItsCauseAndFinishesOnceMended(t *testing.T) {
+func TestAPhaseStopsWithItsCauseAndFinishesOnceFixed(t *testing.T) {
 	r := newRig(t, small, "")
 	before := r.state()
 	r.watched(watcher.Options{}, func() {
@@ -58,14 +58,14 @@ func TestAPhaseStopsWithItsCauseAndFinishesOnceMended(t *testing.T) {
 			t.Fatal(err)
 		}
 
-		mend := r.NeverReady(func(pod *corev1.Pod) bool { return named("api")(pod) || named("front")(pod) })
+		fix := r.NeverReady(func(pod *corev1.Pod) bool { return named("api")(pod) || named("front")(pod) })
 		r.stopsWith("new pods are ready", "--phase", "shift-1").says("is not ready", "fix the new pods")
 		r.assertServing("api", 2)
 		r.assertServing("front", 3)
 		if stopped := r.status().Stopped; !strings.Contains(stopped, "new pods are ready") {
 			t.Errorf("status should say why the run stopped, and says %q", stopped)
 		}
-		mend()
+		fix()
 		r.apply(0, "--through", "cutover")
 
 		r.kubectl("patch", "pdb", "db", "-p", `{"spec":{"maxUnavailable":0}}`)
@@ -73,13 +73,13 @@ func TestAPhaseStopsWithItsCauseAndFinishesOnceMended(t *testing.T) {
 		r.assertServing("db", 2)
 		r.kubectl("patch", "pdb", "db", "-p", `{"spec":{"maxUnavailable":1}}`)
 
-		mend = r.NeverReady(named("db"))
+		fix = r.NeverReady(named("db"))
 		r.stopsWith("db has 1 of 2 pods ready", "--phase", "drain")
 		r.assertServing("db", 1)
 		if size := *r.asgs()["web"].DesiredCapacity; size < 2 {
 			t.Errorf("neither of db's nodes may go while a replacement is not ready, and the group has %d", size)
 		}
-		mend()
+		fix()
 		r.apply(0, "--phase", "drain")
 	})
 	r.assertReady()

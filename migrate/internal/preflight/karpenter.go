@@ -35,7 +35,7 @@ func (c *checker) karpenter(ctx context.Context) ([]Check, error) {
 	}
 	switch ready := w.Ready(); {
 	case ready == 0:
-		faults = append(faults, found(needed, "mend it: nothing can launch without it", "%s has no ready pod", w.Ref))
+		faults = append(faults, found(needed, "fix it: nothing can launch without it", "%s has no ready pod", w.Ref))
 	case ready < w.Replicas:
 		faults = append(faults, found(Warn, "give each replica a node", "%s has %d of %d pods ready", w.Ref, ready, w.Replicas))
 	}

@@ -35,7 +35,7 @@ type Obstacle struct {
 	Detail func(context.Context) string
 }
 
-// Blocked is the error of a run that cannot go on until its obstacles are mended.
+// Blocked is the error of a run that cannot go on until its obstacles are fixed.
 type Blocked struct {
 	Summary   string
 	Obstacles []Obstacle
@@ -140,9 +140,9 @@ func headline(obstacles []Obstacle) string {
 }
 
 func giveUp(ctx context.Context, what string, waited time.Duration, obstacles []Obstacle) error {
-	// What the operator can mend comes first.
-	mendable, rest := lo.FilterReject(obstacles, func(obstacle Obstacle, _ int) bool { return obstacle.Fix != "" })
-	obstacles = lo.UniqBy(append(mendable, rest...), func(obstacle Obstacle) string { return obstacle.What })
+	// What the operator can fix comes first.
+	fixable, rest := lo.FilterReject(obstacles, func(obstacle Obstacle, _ int) bool { return obstacle.Fix != "" })
+	obstacles = lo.UniqBy(append(fixable, rest...), func(obstacle Obstacle) string { return obstacle.What })
 	for i := range obstacles[:min(len(obstacles), shownAtMost)] {
 		if obstacles[i].Detail != nil {
 			if detail := obstacles[i].Detail(ctx); detail != "" {

@@ -11,7 +11,7 @@ import (
 func Unhealthy(w *workload.Workload, ready, wanted int32) Obstacle {
 	obstacle := Obstacle{
 		What:   fmt.Sprintf("%s has %d of %d pods ready", w.Ref, ready, wanted),
-		Fix:    "mend the workload, or scale it down to what is ready",
+		Fix:    "fix the workload, or scale it down to what is ready",
 		Weight: int(wanted - ready),
 	}
 	Blame(&obstacle, w)

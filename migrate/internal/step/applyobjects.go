@@ -193,7 +193,7 @@ func unready(ctx context.Context, r *run.Run, wanted plan.Object) (run.Obstacle,
 	if why := cluster.NotReady(conditions, live.GetGeneration()); why != "" {
 		return run.Obstacle{
 			What: wanted.String() + " is not Ready: " + why,
-			Fix:  "check that Karpenter is running, and mend what the condition names",
+			Fix:  "check that Karpenter is running, and fix what the condition names",
 		}, nil
 	}
 	return run.Obstacle{}, nil

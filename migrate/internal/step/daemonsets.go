@@ -92,7 +92,7 @@ func daemonSetsRolled(_ context.Context, _ *run.Run, view *cluster.View, step pl
 			obstacle := run.Obstacle{
 				What: fmt.Sprintf("%s is rolling out: %d of %d pods are updated",
 					ref, set.Status.UpdatedNumberScheduled, set.Status.DesiredNumberScheduled),
-				Fix:    "mend its pods that are not ready, or their nodes",
+				Fix:    "fix its pods that are not ready, or their nodes",
 				Weight: len(view.Nodes) - int(set.Status.UpdatedNumberScheduled),
 			}
 			if set.Status.ObservedGeneration < set.Generation {
