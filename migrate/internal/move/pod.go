@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
@@ -25,7 +26,11 @@ type roll struct {
 	roller *rollout.Roller
 }
 
+// viewLasts is how long evictions may go by one view. Where the API server is slow, the rest wait for the next turn.
+const viewLasts = 500 * time.Millisecond
+
 func (l *loop) evict(ctx context.Context, view *cluster.View) error {
+	began := time.Now()
 	for _, n := range l.in(evicting) {
 		// A pod that tolerates the cordon may have arrived.
 		if err := l.noteHealth(ctx, view, n); err != nil {
@@ -33,6 +38,9 @@ func (l *loop) evict(ctx context.Context, view *cluster.View) error {
 		}
 		pods := n.movable(view)
 		for _, pod := range pods {
+			if time.Since(began) > viewLasts {
+				return nil
+			}
 			obstacles, err := l.move(ctx, view, n, pod)
 			if err != nil {
 				return err
