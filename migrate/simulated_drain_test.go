@@ -40,13 +40,6 @@ func fullGroups(nodes int32, names ...string) *fixtures.Cluster {
 func drainScene(t *testing.T, c *fixtures.Cluster, settings string, batchNodes int) scene {
 	sc := newScene(t, c, settings)
 	sc.plan.Settings.Pace.BatchNodes = batchNodes
-	// One step holds every group.
-	phase := &sc.plan.Phases[sc.plan.PhaseIndex(plan.Drain)]
-	first := slices.IndexFunc(phase.Steps, func(step plan.Step) bool { return step.Kind == plan.DrainGroups })
-	for _, step := range phase.Steps[first+1:] {
-		phase.Steps[first].Groups = append(phase.Steps[first].Groups, step.Groups...)
-	}
-	phase.Steps = phase.Steps[:first+1]
 	return sc
 }
 
@@ -323,6 +316,38 @@ func TestAPodThatToleratesCordonsDoesNotReturnToATerminatingNode(t *testing.T) {
 			s.t.Fatal(err)
 		}
 		s.settled()
+	})
+}
+
+func TestAGroupDrainsToTheUsersPoolAndALaterGroupIsLeftAlone(t *testing.T) {
+	c := fullGroups(3, "a", "b")
+	for _, object := range newScene(t, c, "groups: {a: {name: mine}}").plan.ObjectsAfter(plan.Finalize) {
+		if pool := object.NodePool; pool != nil && pool.Name == "mine" {
+			pool.ObjectMeta = metav1.ObjectMeta{Name: "mine", Generation: 1}
+			c.Kubernetes.NodePools = append(c.Kubernetes.NodePools, pool)
+		} else if class := object.NodeClass; class != nil && class.Name == "mine" {
+			class.ObjectMeta = metav1.ObjectMeta{Name: "mine", Generation: 1}
+			c.Kubernetes.NodeClasses = append(c.Kubernetes.NodeClasses, class)
+		}
+	}
+	drainScene(t, c, "only: [a]\ngroups: {a: {pool: mine}}", 5).play(t, func(s *simulated) {
+		later := s.nodesOfPods("b-")
+		log, err := s.drain(migrate.Options{}, func(write string) {
+			if strings.Contains(write, "nodepools") || lo.SomeBy(later, func(node string) bool { return strings.Contains(write, node) }) {
+				s.t.Errorf("the drain made the write %q", write)
+			}
+		})
+		if err != nil {
+			s.t.Fatal(err)
+		}
+		s.settled()
+		inMine := func(node string) bool { return strings.HasPrefix(node, "mine-") }
+		if !lo.EveryBy(s.nodesOfPods("a-"), inMine) || !s.said("NodePool mine has passed its canary") {
+			s.t.Errorf("the pods should be in the user's pool, after a canary, and are on %v", s.nodesOfPods("a-"))
+		}
+		if !lo.ElementsMatch(s.oldNodes(), later) || len(log.evictions) != 6 {
+			s.t.Errorf("%v are left of the groups, and %d pods were evicted", s.oldNodes(), len(log.evictions))
+		}
 	})
 }
 
