@@ -38,6 +38,8 @@ type kit struct {
 	plan.Install
 	version string
 	objects []plan.Object
+	// partial is set when some groups wait for a later round.
+	partial bool
 
 	cluster    string
 	clusterARN arn.ARN
@@ -57,6 +59,7 @@ func Files(p *plan.Plan) ([]File, error) {
 	k := kit{
 		Install: *p.Karpenter.Install, version: p.Karpenter.Version, objects: p.ObjectsAfter(plan.Finalize),
 		cluster: p.Cluster.Name, clusterARN: clusterARN, name: resourceName(p.Cluster.Name, clusterARN.Region),
+		partial: slices.ContainsFunc(p.Groups, func(g plan.Group) bool { return g.Role == plan.Later }),
 	}
 	values, err := yaml.Marshal(k.values())
 	if err != nil {

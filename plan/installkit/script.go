@@ -78,6 +78,9 @@ func (k kit) warnings() []string {
 		warnings = append(warnings,
 			"No label selects a group that stays, so "+valuesFile+" lets the controller run on any node that is not Karpenter's.")
 	}
+	if k.partial {
+		warnings = append(warnings, policyFile+" covers only the roles and keys of this round's groups. To cover every round, export from a plan made without --group or only.")
+	}
 	for _, profile := range k.UnreadProfiles {
 		warnings = append(warnings, fmt.Sprintf("The role of instance profile %s is unknown. Allow iam:PassRole on it in %s.", profile, policyFile))
 	}

@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan"
@@ -33,10 +34,40 @@ func overview(p *plan.Plan) []fact {
 	groups, workloads := wording.Count(len(p.Groups), "group"), wording.Count(len(p.Workloads), "workload")
 	facts := []fact{
 		{"Found", joinPresent(", ", groups, wording.Count(nodes, "node"), workloads, autoscaler, karpenter)},
-		{"Creates", creations(p)},
-		{"Moves", movements(p)},
 	}
-	return append(facts, forecastFacts(p)...)
+	return slices.Concat(facts, roundFacts(p), forecastFacts(p))
+}
+
+// roundFacts says what the plan moves. It names the round's groups only when there are other rounds.
+func roundFacts(p *plan.Plan) []fact {
+	var moving []string
+	moved, later := 0, 0
+	for _, group := range p.Groups {
+		switch {
+		case group.Moved:
+			moved++
+		case group.Role == plan.Later:
+			later++
+		case group.Role == plan.Migrated, group.Role == plan.Home:
+			moving = append(moving, group.Name)
+		}
+	}
+	facts := []fact{{"Creates", creations(p)}, {"Moves", movements(p)}}
+	if moved+later+len(p.Inherited) == 0 {
+		return facts
+	}
+	parts := []string{wording.First(3, moving)}
+	if len(moving) == 0 {
+		parts[0], facts[0].Label = "no new group", "Updates"
+		facts[0].Text = "what differs from the plan; `diff` shows it"
+	}
+	if moved > 0 {
+		parts = append(parts, wording.Count(moved, "group")+" moved already")
+	}
+	if later > 0 {
+		parts = append(parts, wording.Count(later, "group")+" left for later")
+	}
+	return append([]fact{{"Round", strings.Join(parts, "; ")}}, facts...)
 }
 
 func finalObjects(p *plan.Plan) []plan.Object {
@@ -49,8 +80,9 @@ func finalObjects(p *plan.Plan) []plan.Object {
 func creations(p *plan.Plan) string {
 	kinds := map[string]int{}
 	for _, object := range finalObjects(p) {
-		kind, _ := object.Meta()
-		kinds[kind.Kind]++
+		if kind, _ := object.Meta(); !slices.ContainsFunc(p.Inherited, func(o plan.Object) bool { return o.String() == object.String() }) {
+			kinds[kind.Kind]++
+		}
 	}
 	var parts []string
 	for _, kind := range []string{"NodePool", "EC2NodeClass", "PodDisruptionBudget"} {

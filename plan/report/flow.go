@@ -71,7 +71,7 @@ func flowOf(p *plan.Plan) flow {
 			left = max(left, right)
 			right = left
 		}
-		verdict := verdictSpan(group.Verdict)
+		verdict := groupVerdict(group)
 		source := newBox(0, left, groupWidth, group.Name, joinPresent(" · ", wording.Count(group.Nodes, "node"), groupKind(group), group.Owner))
 		source.Badge = verdict
 		f.Boxes = append(f.Boxes, source)
@@ -79,7 +79,11 @@ func flowOf(p *plan.Plan) flow {
 		for _, name := range group.Pools {
 			if _, drawn := rowOf[name]; !drawn {
 				rowOf[name] = right
-				f.Boxes = append(f.Boxes, newBox(f.RightX, right, poolWidth, name, poolDetail(pools[name])))
+				detail := poolDetail(pools[name])
+				if group.ExistingPool {
+					detail = "your NodePool, left as it is"
+				}
+				f.Boxes = append(f.Boxes, newBox(f.RightX, right, poolWidth, name, detail))
 				right++
 			}
 			rows = append(rows, rowOf[name])

@@ -48,10 +48,13 @@ func (s *screen) summarizeGroups(groups []plan.Group) {
 	}
 	shown := slices.Clone(groups)
 	if len(shown) > summaryGroups {
-		urgency := []plan.Verdict{plan.Ready, plan.NeedsDecision, plan.Blocked}
-		slices.SortStableFunc(shown, func(a, b plan.Group) int {
-			return cmp.Compare(slices.Index(urgency, b.Verdict), slices.Index(urgency, a.Verdict))
-		})
+		urgency := func(group plan.Group) int {
+			if group.Verdict == plan.Ready && (group.Moved || group.Role == plan.Later) {
+				return -1
+			}
+			return slices.Index([]plan.Verdict{plan.Ready, plan.NeedsDecision, plan.Blocked}, group.Verdict)
+		}
+		slices.SortStableFunc(shown, func(a, b plan.Group) int { return cmp.Compare(urgency(b), urgency(a)) })
 		shown = shown[:summaryGroups-1]
 	}
 	for i := range shown {

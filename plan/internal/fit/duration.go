@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/forecast"
+	"github.com/karpentermigrate/karpenter-migrate/plan/planfile"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -29,13 +30,13 @@ func (c *cluster) forecastPhases(run *simulation) []forecast.Phase {
 		restarts, longest := c.restartsIn(name)
 		took := bookkeeping
 		switch {
-		case name == phaseRetire:
+		case name == planfile.Retire:
 			took += time.Duration(len(filter(c.groups, func(g *group) bool { return !g.Kept && !g.Home }))) * groupDeletion
-		case name == phaseCoexist:
+		case name == planfile.Coexist:
 			took += longest + nodeLaunch + nodeRemoval
-		case name == phaseDrain:
+		case name == planfile.Drain:
 			took += time.Duration(run.batches)*(nodeLaunch+nodeRemoval) + max(longest, time.Duration(run.batches)*podTurnover)
-		case name == phaseFinalize && run.taintedNodes > 0:
+		case name == planfile.Finalize && run.taintedNodes > 0:
 			took += nodeLaunch + longest + time.Duration(ceilDiv(run.taintedNodes, c.batchNodes()))*nodeRemoval
 		case slices.ContainsFunc(c.tenants, func(t *tenant) bool { return t.Shift == name }):
 			took += nodeLaunch + longest
@@ -48,7 +49,7 @@ func (c *cluster) forecastPhases(run *simulation) []forecast.Phase {
 		if len(c.Workloads.All) > 0 {
 			phases[i].Restarts = &restarts
 		}
-		if name != phaseDrain || len(c.Snapshot.Kubernetes.Nodes) > 0 {
+		if name != planfile.Drain || len(c.Snapshot.Kubernetes.Nodes) > 0 {
 			phases[i].Minutes = new(int(math.Ceil(took.Minutes())))
 		}
 	}
@@ -69,7 +70,7 @@ func (c *cluster) restartsIn(phase string) (restarts int, longest time.Duration)
 		switch t := c.peers.tenants[w]; {
 		case t == nil:
 			atOnce = daemonsAtOnce(w)
-		case phase == phaseDrain:
+		case phase == planfile.Drain:
 			if !c.standsIn() {
 				pods = len(filter(w.Pods, func(pod *corev1.Pod) bool { h := c.hosts[pod.Spec.NodeName]; return h != nil && h.drained() }))
 			}

@@ -16,14 +16,6 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
-// These repeat the phase names of package plan, which imports this one.
-const (
-	phaseCoexist  = "coexist"
-	phaseDrain    = "drain"
-	phaseFinalize = "finalize"
-	phaseRetire   = "retire"
-)
-
 // Input is a cluster, and what a plan does with it.
 type Input struct {
 	Snapshot  *snapshot.Snapshot

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/utils/resources"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/planfile"
 	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 )
 
@@ -93,7 +94,7 @@ func (c *cluster) checkMovingLimits(run *simulation) ([]finding.Finding, map[*po
 				used[p] = resources.MergeInto(used[p], b.offers[0].charge())
 			}
 			// Templates do not say which group runs them, so checkRoom judges each against every pool.
-			if short[p] || c.standsIn() || step.phase == phaseCoexist {
+			if short[p] || c.standsIn() || step.phase == planfile.Coexist {
 				continue
 			}
 			if over := overLimit(p.group.movingLimits(), p.group.usage(used)); over != "" {

@@ -2,6 +2,8 @@ package fit
 
 import (
 	"slices"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/planfile"
 )
 
 // batchesPerLaunch is how many of the drain's batches get their new nodes at once.
@@ -44,7 +46,7 @@ func (c *cluster) simulate() *simulation {
 	}
 	run := &simulation{}
 	probes := c.probes()
-	run.moments = append(run.moments, moment{phase: phaseCoexist, launched: probes, removed: probes})
+	run.moments = append(run.moments, moment{phase: planfile.Coexist, launched: probes, removed: probes})
 
 	tainted, lasting := newPacking(c.prices), newPacking(c.prices)
 	var shifted []*resident
@@ -54,7 +56,7 @@ func (c *cluster) simulate() *simulation {
 			shifted = append(shifted, wave...)
 		}
 	}
-	run.moments = append(run.moments, moment{phase: phaseDrain, launched: lasting.add(unhoused, nil)})
+	run.moments = append(run.moments, moment{phase: planfile.Drain, launched: lasting.add(unhoused, nil)})
 	for _, g := range c.groups {
 		if g.Kept {
 			continue
@@ -67,11 +69,11 @@ func (c *cluster) simulate() *simulation {
 			}
 			gone := batch[:min(len(batch), max(len(g.hosts)-g.Floor-emptied, 0))]
 			emptied += len(gone)
-			run.moments = append(run.moments, moment{phase: phaseDrain, launched: lasting.add(pods, nil), drained: gone})
+			run.moments = append(run.moments, moment{phase: planfile.Drain, launched: lasting.add(pods, nil), drained: gone})
 			run.batches += ceilDiv(len(batch), c.batchNodes())
 		}
 	}
-	run.moments = append(run.moments, moment{phase: phaseFinalize, launched: lasting.add(shifted, nil), removed: tainted.bins})
+	run.moments = append(run.moments, moment{phase: planfile.Finalize, launched: lasting.add(shifted, nil), removed: tainted.bins})
 	run.taintedNodes, run.likeForLike = len(tainted.bins), lasting.bins
 	run.consolidated = c.consolidate(lasting.bins)
 	return run

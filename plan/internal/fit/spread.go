@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
+	"github.com/karpentermigrate/karpenter-migrate/plan/planfile"
 	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
@@ -24,12 +25,12 @@ func (c *cluster) spreadCeilings(t *tenant, spread *corev1.TopologySpreadConstra
 	}
 	s := &spreading{cluster: c, tenant: t, TopologySpreadConstraint: spread, placement: t.residents[0].placement}
 	if t.Shift == "" {
-		return []*ceiling{s.ceiling(phaseDrain, func(*host) bool { return true })}
+		return []*ceiling{s.ceiling(planfile.Drain, func(*host) bool { return true })}
 	}
 	// The shift's own affinity hides the old nodes, until finalize takes it off again.
 	return []*ceiling{
 		s.ceiling(t.Shift, func(*host) bool { return !s.honorsAffinity() }),
-		s.ceiling(phaseFinalize, func(h *host) bool { return !h.drained() || h.group.Floor > 0 }),
+		s.ceiling(planfile.Finalize, func(h *host) bool { return !h.drained() || h.group.Floor > 0 }),
 	}
 }
 

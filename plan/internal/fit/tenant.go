@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpentermigrate/karpenter-migrate/plan/planfile"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -53,7 +54,7 @@ type landing struct {
 func (t *tenant) lands() bool { return !t.blocked && len(t.residents) > 0 }
 
 // phase returns the first phase in which the workload moves.
-func (t *tenant) phase() string { return cmp.Or(t.Shift, phaseDrain) }
+func (t *tenant) phase() string { return cmp.Or(t.Shift, planfile.Drain) }
 
 // labelsOf returns the labels that a workload's pods have.
 func labelsOf(w *workload.Workload) map[string]string {
