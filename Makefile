@@ -7,7 +7,7 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 # No test may reach a real AWS account.
 OFFLINE := AWS_EC2_METADATA_DISABLED=true AWS_ACCESS_KEY_ID=dummy AWS_SECRET_ACCESS_KEY=dummy AWS_ENDPOINT_URL=http://127.0.0.1:1
 
-.PHONY: build tools test lint sandbox chaos bench docs dist
+.PHONY: build tools test lint apidiff sandbox chaos bench docs dist
 
 build: ## Build bin/karpenter-migrate.
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/ ./cmd/karpenter-migrate
@@ -29,6 +29,10 @@ chaos: tools ## Kill the binary at many more points of a migration and its rollb
 lint: ## Run golangci-lint on all code, tests too.
 	tools=$$($(SANDBOX) --install-only) && PATH="$$tools:$$PATH" \
 		GOLANGCI_LINT_CACHE='$(CURDIR)/bin/.lint-cache' golangci-lint run ./...
+
+RELEASE := 4bd164a043c4429f1b6d3014dd1960edd1416910
+apidiff: ## Check that Go code written against the last release still compiles.
+	.ci/apidiff $(RELEASE)
 
 # RUN goes by the environment and unexpanded, so its quotes and dollars reach the shell as typed.
 sandbox: export SANDBOX_RUN := $(value RUN)
