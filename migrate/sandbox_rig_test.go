@@ -11,6 +11,9 @@ import (
 	"testing"
 	"time"
 
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	"github.com/samber/lo"
+
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
 	"github.com/karpentermigrate/karpenter-migrate/fixtures/sandbox"
 	"github.com/karpentermigrate/karpenter-migrate/fixtures/watcher"
@@ -211,7 +214,7 @@ func (r *rig) watched(options watcher.Options, do func()) {
 
 func (r *rig) violations(options watcher.Options, do func()) []watcher.Violation {
 	r.t.Helper()
-	options.Dynamic = r.Dynamic
+	options.Dynamic, options.Groups = r.Dynamic, func() []asgtypes.AutoScalingGroup { return lo.Values(r.asgs()) }
 	for _, group := range r.plan.Groups {
 		if group.Role == plan.KeptFixed {
 			options.KeptGroups = append(options.KeptGroups, group.Name)
