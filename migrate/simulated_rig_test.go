@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	gocmp "github.com/google/go-cmp/cmp"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -60,6 +61,8 @@ type scene struct {
 	start    *snapshot.Snapshot
 	plan     *plan.Plan
 	settings string
+	// restarts belongs to one run. The watcher holds the run to it if it is set from the start, as in a sweep.
+	restarts *restarts
 }
 
 func newScene(t *testing.T, c *fixtures.Cluster, settings string) scene {
@@ -68,7 +71,7 @@ func newScene(t *testing.T, c *fixtures.Cluster, settings string) scene {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return scene{start, planned(t, start, settings), settings}
+	return scene{start: start, plan: planned(t, start, settings), settings: settings}
 }
 
 // planned returns the plan as it is read back from its file.
@@ -108,6 +111,7 @@ func (sc scene) playFrom(t *testing.T, moment *simulation.Moment, test func(*sim
 		} else {
 			moment.Replay(s.watch)
 		}
+		s.restarts = cmp.Or(s.restarts, newRestarts())
 		defer func() {
 			for _, violation := range s.watcher.Stop() {
 				t.Errorf("safety: %s", violation)
@@ -124,7 +128,10 @@ func (sc scene) playFrom(t *testing.T, moment *simulation.Moment, test func(*sim
 func (s *simulated) watch(c *simulation.Cluster) {
 	s.Cluster = c
 	observer := c.Connect()
-	options := watcher.Options{Dynamic: observer.Dynamic}
+	options := watcher.Options{Dynamic: observer.Dynamic, Groups: func() []asgtypes.AutoScalingGroup { return c.Snapshot().AWS.AutoScalingGroups }}
+	if s.restarts != nil {
+		options.Restarts = s.restarts.allowed
+	}
 	for _, group := range s.plan.Groups {
 		if group.Role == plan.KeptFixed {
 			options.KeptGroups = append(options.KeptGroups, group.Name)
@@ -153,6 +160,7 @@ func backTo(phase string) command {
 // runAs runs the command with nothing but the plan and the connection.
 func (s *simulated) runAs(operator *simulation.Operator, options migrate.Options, do command) error {
 	options.Report = func(e migrate.Event) {
+		s.restarts.begin(s.plan, e.Phase)
 		s.events = append(s.events, time.Now().UTC().Format(time.TimeOnly)+" "+e.Phase+": "+e.Message)
 	}
 	m, err := migrate.Open(s.t.Context(), s.plan, migrate.Clients{Kube: operator.Kube, Dynamic: operator.Dynamic, AWS: operator.AWS}, options)

@@ -17,8 +17,7 @@ import (
 
 var wholeSweep = flag.Bool("whole-sweep", false, "under -short, still try every interruption point and not a sample")
 
-// shortSample is how many interruption points of each sweep -short tries.
-const shortSample = 2
+var shortSample = flag.Int("sweep-sample", 2, "under -short, how many interruption points of each sweep to try")
 
 // interruption is the cluster as an operator that died at one point would leave it.
 type interruption struct {
@@ -28,6 +27,8 @@ type interruption struct {
 	made bool
 	// retiring is set once there is no way back.
 	retiring bool
+	// restarts is what the run had earned by then.
+	restarts *restarts
 }
 
 // interruptions runs the command to its end, and saves the cluster just before and just after
@@ -42,7 +43,7 @@ func (s *simulated) interruptions(do command) []interruption {
 		write, _, _ = strings.Cut(write, "placeholder-")
 		name := fmt.Sprintf("%03d %s %s %s", len(points)/2+1, confirmed, when, strings.TrimSpace(strings.ReplaceAll(write, "/", " ")))
 		retiring := confirmed == plan.Retire && (made || points[len(points)-1].retiring)
-		points = append(points, interruption{s.Save(), name, made, retiring})
+		points = append(points, interruption{s.Save(), name, made, retiring, s.restarts.clone()})
 	}
 	operator.Before, operator.After = func(write string) { save(write, false) }, func(write string) { save(write, true) }
 	options := migrate.Options{Confirm: func(p migrate.Proposal) error { confirmed = p.Phase; return nil }}
@@ -64,12 +65,14 @@ func (sc scene) sweep(t *testing.T, points []interruption, tests recoveries) {
 	if testing.Short() && !*wholeSweep {
 		points = slices.Clone(points)
 		rand.New(rand.NewPCG(1, uint64(len(points)))).Shuffle(len(points), func(i, j int) { points[i], points[j] = points[j], points[i] })
-		points = points[:shortSample]
+		points = points[:min(*shortSample, len(points))]
 	}
 	for _, point := range points {
 		for name, test := range tests {
 			t.Run(name+" "+point.name, func(t *testing.T) {
 				t.Parallel()
+				sc := sc
+				sc.restarts = point.restarts.clone()
 				sc.playFrom(t, point.Moment, func(s *simulated) {
 					// Just after a write, what it set going is still under way for the next
 					// operator. Just before the next write, all of that has had time to end.
