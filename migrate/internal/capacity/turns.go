@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -22,9 +23,11 @@ func (c *Reserver) OutOfTurn(view *cluster.View, need Need) (run.Obstacle, bool)
 
 func outOfTurn(vacancies []vacancy, next vacancy) (run.Obstacle, bool) {
 	for _, open := range vacancies {
-		if next.node == nil || open.node == nil || open.ref == next.ref || time.Since(open.since) > turnLasts {
+		if next.node == nil || open.ref == next.ref || time.Since(open.since) > turnLasts {
 			continue
 		}
+		// Room that an earlier run released may be anywhere.
+		open.node = cmp.Or(open.node, next.node)
 		if displaces(open, next) || displaces(next, open) {
 			obstacle := open.holdsUp(next.pod)
 			obstacle.Until = open.since.Add(turnLasts)

@@ -90,9 +90,7 @@ func (e *Evictor) Try(ctx context.Context, view *cluster.View, need capacity.Nee
 	if err := e.room.Release(ctx, view, need); err != nil {
 		return nil, err
 	}
-	for _, budget := range budgetsOf(need.Workload, pdbs) {
-		e.disturbed[budget] = time.Now()
-	}
+	e.Disturb(need.Workload)
 	switch err := e.run.Cluster.Evict(ctx, pod); {
 	case errors.Is(err, cluster.ErrNotNow):
 		e.refused[pod.UID] = refusal{time.Now(), err, e.refused[pod.UID].tries + 1}
@@ -113,17 +111,23 @@ func (e *Evictor) Blocked(w *workload.Workload, pod *corev1.Pod, whole int32, wi
 	if refused := e.refused[pod.UID]; refused.tries >= triesAtMost && time.Since(refused.at) < within {
 		return e.refusedObstacle(pod), true
 	}
-	pdbs := cluster.PDBsOf(w, pod)
-	if lo.SomeBy(budgetsOf(w, pdbs), func(budget string) bool { return time.Since(e.disturbed[budget]) < within }) {
+	if lo.SomeBy(budgetsOf(w), func(budget string) bool { return time.Since(e.disturbed[budget]) < within }) {
 		return run.Obstacle{}, false
 	}
-	return e.held(w, pod, pdbs, whole)
+	return e.held(w, pod, cluster.PDBsOf(w, pod), whole)
+}
+
+// Disturb notes that the workload may be short of a pod because of an eviction.
+func (e *Evictor) Disturb(w *workload.Workload) {
+	for _, budget := range budgetsOf(w) {
+		e.disturbed[budget] = time.Now()
+	}
 }
 
 // budgetsOf names what an eviction draws on.
-func budgetsOf(w *workload.Workload, pdbs []*policyv1.PodDisruptionBudget) []string {
+func budgetsOf(w *workload.Workload) []string {
 	names := []string{w.Ref.String()}
-	for _, pdb := range pdbs {
+	for _, pdb := range w.PDBs {
 		names = append(names, pdb.Namespace+"/"+pdb.Name)
 	}
 	return names

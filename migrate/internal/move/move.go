@@ -82,6 +82,11 @@ func (l *loop) begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	for ref, ready := range l.before {
+		if w := view.Workloads.Get(ref); w != nil && w.Ready() < ready {
+			l.evictor.Disturb(w)
+		}
+	}
 	var needs, evicted []capacity.Need
 	for _, n := range l.nodes {
 		if len(Holdups(l.run, view, n.Node)) > 0 {
