@@ -364,9 +364,25 @@ func TestAReplacedGroupStaysAutoscaledOrAFindingSaysOtherwise(t *testing.T) {
 		}
 		expect(t, name+": the replacement is found", must(autoscaler.Find(s.Kubernetes.Deployments, nil))(t).Manages(&replacement), test.found)
 		warned := slices.ContainsFunc(findingsOf(p, "autoscaler-names-groups"), func(f finding.Finding) bool {
-			return strings.Contains(f.Message, stamped) && strings.Contains(f.Fix, "one tag")
+			return strings.Contains(f.Message, stamped) && strings.Contains(f.Fix, "one new tag")
 		})
 		expect(t, name+": warned", warned, !test.found)
+	}
+}
+
+func TestATagForEachRoundKeepsDiscoveryOn(t *testing.T) {
+	c := teams("a", "b", "c")
+	for key, groups := range map[string][]string{"after-round-1": {"b", "c", "system"}, "after-round-2": {"c", "system"}} {
+		for _, group := range groups {
+			c.ASG(group).Tags = append(c.ASG(group).Tags, asgtypes.TagDescription{Key: &key, Value: new("autoscaled")})
+		}
+	}
+	s := must(c.Snapshot())(t)
+	for round, group := range []string{"a", "b"} {
+		p := build(t, s, "only: ["+group+"]")
+		expect(t, "listed by name", findingsOf(p, "autoscaler-names-groups"), nil)
+		finishRound(t, s, p)
+		expect(t, "autoscaled after "+group, scaledGroups(t, s), []string{"b", "c", "system"}[round:])
 	}
 }
 

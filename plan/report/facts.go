@@ -48,7 +48,7 @@ func roundFacts(p *plan.Plan) []fact {
 			moved++
 		case group.Role == plan.Later:
 			later++
-		case group.Role == plan.Migrated, group.Role == plan.Home:
+		case isNew(group):
 			moving = append(moving, group.Name)
 		}
 	}
@@ -56,10 +56,9 @@ func roundFacts(p *plan.Plan) []fact {
 	if moved+later+len(p.Inherited) == 0 {
 		return facts
 	}
-	parts := []string{wording.First(3, moving)}
-	if len(moving) == 0 {
-		parts[0], facts[0].Label = "no new group", "Updates"
-		facts[0].Text = "what differs from the plan; `diff` shows it"
+	parts := []string{cmp.Or(wording.First(3, moving), "no new group")}
+	if onlyUpdates(p) {
+		facts[0] = fact{"Updates", "what differs from the plan; `diff` shows it"}
 	}
 	if moved > 0 {
 		parts = append(parts, wording.Count(moved, "group")+" moved already")
@@ -68,6 +67,16 @@ func roundFacts(p *plan.Plan) []fact {
 		parts = append(parts, wording.Count(later, "group")+" left for later")
 	}
 	return append([]fact{{"Round", strings.Join(parts, "; ")}}, facts...)
+}
+
+func isNew(group plan.Group) bool {
+	return !group.Moved && (group.Role == plan.Migrated || group.Role == plan.Home)
+}
+
+// onlyUpdates reports whether earlier rounds have moved all that the plan selects.
+func onlyUpdates(p *plan.Plan) bool {
+	hasMoved := len(p.Inherited) > 0 || slices.ContainsFunc(p.Groups, func(group plan.Group) bool { return group.Moved })
+	return hasMoved && !slices.ContainsFunc(p.Groups, isNew)
 }
 
 func finalObjects(p *plan.Plan) []plan.Object {

@@ -31,7 +31,7 @@ func forecastFacts(p *plan.Plan) []fact {
 	if f.Today.HourlyUSD != nil && f.PriceSource != "" {
 		facts = append(facts, fact{"Prices", f.PriceSource})
 	}
-	if total := totalDuration(f); total != "" {
+	if total := totalDuration(f); total != "" && !onlyUpdates(p) {
 		facts = append(facts, fact{"Takes", joinPresent("; ", "about "+total+", plus waiting for Jobs and approvals", peakNodes(f))})
 	}
 	return facts

@@ -95,7 +95,7 @@ func listedByName(ca *autoscaler.Autoscaler, listed, served []*Group) finding.Fi
 	if !slices.ContainsFunc(listed, func(g *Group) bool { return ca.Discovers(g.autoScalingGroup()) }) {
 		return f
 	}
-	return f.WithFix("In the code that defines them, give the Auto Scaling groups of %s one tag that no other group has, "+
-		"such as autoscaler=keep, and plan again: discovery then stays on. Or, after replacing one, put its new name in the --nodes flag.",
+	return f.WithFix("In the code that defines them, give the Auto Scaling groups of %s one new tag that no other group has, "+
+		"and plan again: discovery then stays on. Or, after replacing one, put its new name in the --nodes flag.",
 		strings.Join(groupNames(served), ", "))
 }

@@ -158,6 +158,10 @@ func sameJSON[T any](a, b T) bool {
 // waitingChanges finds the selected groups of earlier rounds that would now be converted otherwise.
 func (gs *Groups) waitingChanges(in *Input) []finding.Finding {
 	earlier := gs.where(func(g *Group) bool { return g.Earlier && len(g.applied) > 0 && gs.canConvertAgain(in, g) })
+	if len(earlier) == 0 {
+		// Converting nothing would still compile the cluster's CRDs.
+		return nil
+	}
 	var findings []finding.Finding
 	for _, pool := range gs.newPools(in, earlier, nil).Pools {
 		if in.applied.differs(pool) {
