@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"github.com/urfave/cli/v2"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate"
@@ -45,7 +46,7 @@ func runPreflight(c *cli.Context) error {
 		return err
 	}
 	if complete {
-		_, err = fmt.Fprintln(c.App.Writer, report.Escape(completion(later)), "There is no phase left to check.")
+		_, err = fmt.Fprintln(c.App.Writer, lo.Ternary(len(later) == 0, "The migration", "This round"), "is complete: there is no phase left to check.")
 		return err
 	}
 	printChecks(c.App.Writer, checks)
