@@ -19,9 +19,9 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
-func frozenJournal() *corev1.ConfigMap {
+func frozenJournal(version string) *corev1.ConfigMap {
 	page := &corev1.ConfigMap{}
-	lo.Must0(yaml.UnmarshalStrict(must(os.ReadFile("testdata/journal-v1.yaml")), page))
+	lo.Must0(yaml.UnmarshalStrict(must(os.ReadFile("testdata/journal-"+version+".yaml")), page))
 	return page
 }
 
@@ -41,17 +41,8 @@ func TestAJournalOfTheFirstFormatRollsBack(t *testing.T) {
 	c.ASG("own").SuspendedProcesses = []asgtypes.SuspendedProcess{{ProcessName: lo.ToPtr("AZRebalance")}}
 	workload.Index(&c.Kubernetes).Get(workload.Ref{Kind: workload.Deployment, Namespace: "default", Name: "web"}).Template.Spec.Affinity = &corev1.Affinity{}
 	newScene(t, c, standbyConfig).play(t, func(s *simulated) {
-		pages, operator, written := s.Connect().Kube.CoreV1().ConfigMaps(plan.Namespace), s.Connect(), sets.New[string]()
-		operator.After = func(write string) {
-			if strings.HasSuffix(write, "journal-0") {
-				written = written.Union(recordKinds(must(pages.Get(s.t.Context(), "journal-0", metav1.GetOptions{}))))
-			}
-		}
-		lo.Must0(s.runAs(operator, migrate.Options{}, through(plan.Drain)))
-		if unfrozen := written.Difference(recordKinds(frozenJournal())); len(unfrozen) > 0 {
-			s.t.Errorf("no frozen journal has a record of kind %v; add a second sample", sets.List(unfrozen))
-		}
-		must(pages.Update(s.t.Context(), frozenJournal(), metav1.UpdateOptions{}))
+		s.run(through(plan.Drain))
+		must(s.Connect().Kube.CoreV1().ConfigMaps(plan.Namespace).Update(s.t.Context(), frozenJournal("v1"), metav1.UpdateOptions{}))
 
 		s.run(func(_ *simulated, m *migrate.Migration) error {
 			status := must(m.Status(s.t.Context()))
@@ -74,5 +65,36 @@ func TestAJournalOfTheFirstFormatRollsBack(t *testing.T) {
 		})
 		s.run(backTo(""))
 		s.assertAsItBegan()
+	})
+}
+
+// Two rounds are applied by this release, and the second is then rolled back from the frozen journal alone.
+func TestAJournalOfTheSecondFormatRollsBack(t *testing.T) {
+	const cordon = "strategy: cordon\n"
+	newScene(t, everyStep(), cordon+"only: [own]").play(t, func(s *simulated) {
+		pages, operator, written := s.Connect().Kube.CoreV1().ConfigMaps(plan.Namespace), s.Connect(), sets.New[string]()
+		operator.After = func(write string) {
+			if strings.HasSuffix(write, "journal-0") {
+				written = written.Union(recordKinds(must(pages.Get(s.t.Context(), "journal-0", metav1.GetOptions{}))))
+			}
+		}
+		lo.Must0(s.runAs(operator, migrate.Options{}, through(plan.Finalize)))
+		afterFirst := factsOf(s.settled())
+		s.replanWith("")
+		lo.Must0(s.runAs(operator, migrate.Options{}, through(plan.Finalize)))
+		if unfrozen := written.Difference(recordKinds(frozenJournal("v1"))).Difference(recordKinds(frozenJournal("v2"))); len(unfrozen) > 0 {
+			s.t.Errorf("no frozen journal has a record of kind %v; add another sample", sets.List(unfrozen))
+		}
+		must(pages.Update(s.t.Context(), frozenJournal("v2"), metav1.UpdateOptions{}))
+
+		s.run(func(_ *simulated, m *migrate.Migration) error {
+			status, err := m.Status(s.t.Context())
+			if got := asJSON([]any{status.Round, status.Moving, status.Next}); got != `[2,["managed"],["apply","--phase","retire"]]` {
+				s.t.Errorf("the status is %s", got)
+			}
+			return err
+		})
+		s.run(backTo(""))
+		s.assertFacts(afterFirst, s.settled())
 	})
 }
