@@ -8,7 +8,6 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
-	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/progress"
 )
 
 // tidyWithin is how long the cleaning up after a run that stopped may go without progress.
@@ -24,12 +23,9 @@ func (m *Migration) acquire(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	current, err := journal.Open(ctx, m.run.Cluster)
-	var round *progress.Round
-	if err == nil {
-		if round = progress.Of(current, m.run.Plan); !current.Same(m.run.Journal.Header) {
-			err = errors.New("another operator has moved the migration on since this command began; look at its status and try again")
-		}
+	current, round, err := m.openJournal(ctx)
+	if err == nil && !current.Same(m.run.Journal.Header) {
+		err = errors.New("another operator has moved the migration on since this command began; look at its status and try again")
 	}
 	if err != nil {
 		lock.Release(ctx)

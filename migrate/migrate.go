@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/groups"
@@ -125,6 +126,8 @@ type Migration struct {
 	identity preflight.Check
 	lock     *journal.Lock
 	warned   []string
+	// unrecorded is set when a plan has applied pools, though there is no journal.
+	unrecorded bool
 	// left holds what the last survey found of each finished phase.
 	left map[string]remainder
 }
@@ -149,12 +152,27 @@ func Open(ctx context.Context, p *plan.Plan, clients Clients, options Options) (
 	}}
 	m.run.Report = func(level run.Level, message string) { m.report(Level(level), message) }
 	m.run.Groups.Fence = c.Fence
-	if m.run.Journal, err = journal.Open(ctx, c); err != nil {
+	if m.run.Journal, m.run.Round, err = m.openJournal(ctx); err != nil {
 		c.Close()
 		return nil, err
 	}
-	m.run.Round = progress.Of(m.run.Journal, p)
 	return m, nil
+}
+
+// openJournal reads the journal and finds the plan's round. With no journal, it looks for what a lost one has left.
+func (m *Migration) openJournal(ctx context.Context) (*journal.Journal, *progress.Round, error) {
+	j, err := journal.Open(ctx, m.run.Cluster)
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(j.Rounds) == 0 {
+		pools, err := cluster.List[karpv1.NodePool](ctx, m.run.Cluster, cluster.NodePools)
+		if err != nil {
+			return nil, nil, err
+		}
+		m.unrecorded = progress.Recall(j, m.run.Plan, pools)
+	}
+	return j, progress.Of(j, m.run.Plan), nil
 }
 
 // Close stops watching the cluster.

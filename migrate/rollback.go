@@ -54,6 +54,9 @@ func (m *Migration) canRollBack(to string) error {
 		latest, groups := round.Latest()
 		return usageError(fmt.Sprintf("this plan is of round %d, and only the latest round can be undone; first roll back round %d, of %s, with its plan",
 			round.Number(), latest, strings.Join(groups, ", ")))
+	case round.Lost() || len(m.run.Journal.Rounds) == 0 && m.unrecorded:
+		return usageError("a plan has made NodePools here, and the journal that says how to undo that is gone; " +
+			"restore the ConfigMaps journal-* in the namespace " + plan.Namespace + " from a backup, or go back by hand")
 	case round.Began(plan.Retire):
 		return usageError("retire has begun, and cannot be undone: the groups that pods would go back to are deleted")
 	case to == "":

@@ -265,6 +265,45 @@ func TestAPlanCannotTurnBackWhatOnlyARollbackMay(t *testing.T) {
 	})
 }
 
+func TestASecondRoundsPlanIsStaleOnceTheFirstIsRolledBack(t *testing.T) {
+	newScene(t, everyStep(), "only: [own]").play(t, func(s *simulated) {
+		s.run(through(plan.Finalize))
+		first := s.plan
+		s.replanWith("")
+		second := s.plan
+		s.plan = first
+		s.run(backTo(""))
+		s.plan = second
+		s.refused(through(plan.Protect), "it takes group own for moved")
+	})
+}
+
+func (s *simulated) deleteJournal() {
+	lo.Must0(s.Connect().Kube.CoreV1().ConfigMaps(plan.Namespace).Delete(s.t.Context(), "journal-0", metav1.DeleteOptions{}))
+}
+
+func TestALostJournalIsNeverTakenForAFreshStart(t *testing.T) {
+	sc := newScene(t, everyStep(), "only: [own]")
+	moments := sc.afterEachPhase(t)
+	sc.playFrom(t, moments[plan.Drain], func(s *simulated) {
+		s.deleteJournal()
+		s.refused(backTo(""), "the journal that says how to undo that is gone")
+	})
+	sc.playFrom(t, moments[plan.Finalize], func(s *simulated) {
+		s.deleteJournal()
+		s.assertLeft(plan.Retire)
+		s.refused(backTo(""), "the journal that says how to undo that is gone")
+
+		pool := asJSON(s.livePool("own").Spec)
+		s.replanWith("")
+		s.run(through(plan.Finalize))
+		s.run(backTo(""))
+		if now := s.livePool("own"); now == nil || asJSON(now.Spec) != pool || s.livePool("managed") != nil {
+			s.t.Errorf("the second round alone should be undone, and the first one's pool is %s", asJSON(now))
+		}
+	})
+}
+
 func TestAFinishedPhaseThatWasRevertedIsAppliedAgain(t *testing.T) {
 	sc := newScene(t, everyStep(), "")
 	moments := sc.afterEachPhase(t)

@@ -41,6 +41,8 @@ type Round struct {
 	Strategy string `json:"strategy"`
 	// Plans are the digests of the plans that were applied while it was the latest round.
 	Plans []string `json:"plans,omitempty"`
+	// Lost marks a round that is known only from the pools that it left, and so cannot be undone.
+	Lost bool `json:"lost,omitempty"`
 	// Phases are those that have begun, in the order of their plans.
 	Phases []Phase `json:"phases"`
 }
@@ -71,6 +73,9 @@ type Record struct {
 	Phase string          `json:"phase"`
 	Data  json.RawMessage `json:"data,omitempty"`
 }
+
+// ObjectRecord is the kind of record which says that a plan created its subject.
+const ObjectRecord = "object"
 
 type key struct{ kind, subject string }
 
@@ -149,6 +154,18 @@ func (j *Journal) Add(ctx context.Context, records ...Record) error {
 
 // Put stores the records, in place of any that their subjects have.
 func (j *Journal) Put(ctx context.Context, records ...Record) error {
+	j.put(records)
+	return j.flush(ctx)
+}
+
+// Recall starts an empty journal with a round that it has lost. It is stored by the next write.
+func (j *Journal) Recall(round Round, records []Record) {
+	round.Lost = true
+	j.Rounds, j.Round = []Round{round}, 0
+	j.put(records)
+}
+
+func (j *Journal) put(records []Record) {
 	for _, record := range records {
 		if j.pageOf[record.key()] == nil {
 			j.pageOf[record.key()] = j.pageWithRoom()
@@ -156,7 +173,6 @@ func (j *Journal) Put(ctx context.Context, records ...Record) error {
 		record.Round = j.Round
 		j.pageOf[record.key()].put(record)
 	}
-	return j.flush(ctx)
 }
 
 // Note adds one record that holds data.

@@ -50,7 +50,7 @@ func (j *Journal) NameV1Groups(p *plan.Plan) {
 	groups := lo.Map(j.AllRecords("group"), func(record Record, _ int) string { return record.Subject })
 	drained := slices.ContainsFunc(phases, func(phase Phase) bool { return phase.Name == plan.Drain && !phase.Finished.IsZero() })
 	for _, group := range p.Groups {
-		made := lo.EveryBy(group.Pools, func(pool string) bool { return j.pageOf[key{"object", "NodePool/" + pool}] != nil })
+		made := lo.EveryBy(group.Pools, func(pool string) bool { return j.pageOf[key{ObjectRecord, "NodePool/" + pool}] != nil })
 		if len(group.Pools) > 0 && !drained && (made || slices.Contains(j.Rounds[0].Plans, p.Digest)) {
 			groups = lo.Union(groups, []string{group.Name})
 		}

@@ -27,6 +27,11 @@ func (r *Round) Conflicts() []Conflict {
 	var conflicts []Conflict
 	for _, group := range r.plan.Groups {
 		switch round := r.roundOf(group.Name); {
+		case group.Moved && !group.ExistingPool && !r.Reached(group.Name, plan.Finalize):
+			conflicts = append(conflicts, Conflict{
+				What: fmt.Sprintf("stale plan: it takes group %s for moved, and that has been rolled back", group.Name),
+				Fix:  "plan again from the cluster as it is now",
+			})
 		case len(group.Pools) > 0 || !r.Reached(group.Name, plan.Cutover):
 		case round == r.journal.Round && !r.Finalized():
 			conflicts = append(conflicts, Conflict{

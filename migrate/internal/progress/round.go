@@ -69,6 +69,9 @@ func (r *Round) Number() int { return r.journal.Round + 1 }
 // Begun reports whether any phase of the round has begun.
 func (r *Round) Begun() bool { return r.journal.Round < len(r.journal.Rounds) }
 
+// Lost reports whether the round is known only from the pools that it left.
+func (r *Round) Lost() bool { return r.at(r.journal.Round).Lost }
+
 // Earlier reports whether a later round has begun.
 func (r *Round) Earlier() bool { return r.Number() < len(r.journal.Rounds) }
 

@@ -22,9 +22,6 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 )
 
-// objectRecord says that a plan created its subject.
-const objectRecord = "object"
-
 // formRecord holds the form that an earlier round's object had before this round changed it.
 const formRecord = "form"
 
@@ -91,7 +88,7 @@ func readable(object *unstructured.Unstructured) *unstructured.Unstructured {
 func doObjects(ctx context.Context, r *run.Run, step plan.Step) error {
 	records := make([]journal.Record, len(step.Objects))
 	for i, object := range step.Objects {
-		records[i] = journal.Record{Kind: objectRecord, Subject: object.String(), Phase: plan.Coexist}
+		records[i] = journal.Record{Kind: journal.ObjectRecord, Subject: object.String(), Phase: plan.Coexist}
 		if object.PDB != nil {
 			records[i].Phase = plan.Protect
 		}
@@ -146,7 +143,7 @@ func earlierForms(ctx context.Context, r *run.Run, wanted []plan.Object) ([]jour
 }
 
 func madeEarlier(j *journal.Journal, object plan.Object) bool {
-	record, found := j.Get(objectRecord, object.String())
+	record, found := j.Get(journal.ObjectRecord, object.String())
 	return found && record.Round < j.Round
 }
 
@@ -213,7 +210,7 @@ func recordedObject(record journal.Record) plan.Object {
 }
 
 // ourPools returns the names of the pools that the round has made.
-func ourPools(j *journal.Journal) []string { return poolsAmong(j.Records(objectRecord)) }
+func ourPools(j *journal.Journal) []string { return poolsAmong(j.Records(journal.ObjectRecord)) }
 
 func poolsAmong(records []journal.Record) []string {
 	var names []string

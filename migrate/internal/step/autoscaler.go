@@ -150,7 +150,8 @@ func clearAutoscalerTaints(ctx context.Context, r *run.Run) error {
 		return err
 	}
 	for _, group := range r.Plan.Groups {
-		if group.Role == plan.KeptAutoscaled || group.Role == plan.Later {
+		// One that still runs looks after the taints of the groups that it keeps.
+		if len(r.Plan.Autoscaler.NarrowTo) > 0 && len(group.Pools) == 0 {
 			continue
 		}
 		nodes, _, err := r.Staying(ctx, view, group)

@@ -32,7 +32,7 @@ var removeDroppedPools = Kind{
 		}
 		planned := sets.New(lo.Map(w.plan.ObjectsAfter(plan.Finalize), func(object plan.Object, _ int) string { return object.String() })...)
 		// Backward, so that pools come before the classes that they use.
-		for _, record := range slices.Backward(w.journal.Records(objectRecord)) {
+		for _, record := range slices.Backward(w.journal.Records(journal.ObjectRecord)) {
 			if object := recordedObject(record); object.PDB == nil && !planned.Has(record.Subject) {
 				step.Objects = append(step.Objects, object)
 			}
@@ -53,7 +53,7 @@ var removeDroppedPools = Kind{
 
 func droppedRecords(step plan.Step) []journal.Record {
 	return lo.Map(step.Objects, func(object plan.Object, _ int) journal.Record {
-		return journal.Record{Kind: objectRecord, Subject: object.String()}
+		return journal.Record{Kind: journal.ObjectRecord, Subject: object.String()}
 	})
 }
 

@@ -20,7 +20,7 @@ import (
 
 func undoObjects(r *run.Run, to Target) ([]Action, error) {
 	var pools, classes, pdbs []journal.Record
-	for _, record := range to.Records(r.Journal, objectRecord) {
+	for _, record := range to.Records(r.Journal, journal.ObjectRecord) {
 		switch object := recordedObject(record); {
 		case object.NodePool != nil:
 			pools = append(pools, record)
@@ -105,7 +105,7 @@ func holdEarlierPools(r *run.Run) []Action {
 
 // EarlierPools returns the names of the pools that earlier rounds have made.
 func EarlierPools(j *journal.Journal) []string {
-	return lo.Without(poolsAmong(j.AllRecords(objectRecord)), ourPools(j)...)
+	return lo.Without(poolsAmong(j.AllRecords(journal.ObjectRecord)), ourPools(j)...)
 }
 
 // vacatePools stops the pools from disrupting, and takes the pods off the nodes that the target has no use for.

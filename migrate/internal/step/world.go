@@ -78,17 +78,11 @@ func (w *World) TryingOn(live *cluster.Cluster) *World {
 func SavedWorld(p *plan.Plan, saved *snapshot.Snapshot) (*World, error) {
 	w := newWorld(p, cluster.NewView(&saved.Kubernetes))
 	var names []string
-	reached := map[string]string{}
 	for _, group := range p.Groups {
 		w.groups[group.Name] = groups.State{Gone: true}
 		names = append(names, group.Name)
-		for _, pool := range saved.Kubernetes.NodePools {
-			if cluster.IsOurs(pool) && slices.Contains(group.Pools, pool.Name) {
-				reached[group.Name] = plan.PhaseOf(pool)
-			}
-		}
 	}
-	w.round, w.journal = progress.Saved(p, reached)
+	w.round, w.journal = progress.Saved(p, saved.Kubernetes.NodePools)
 	for _, group := range nodegroup.Resolve(&saved.AWS, saved.Kubernetes.Nodes, names...) {
 		w.groups[group.Name], w.members[group.Name] = groups.Saved(group), group.Nodes
 	}

@@ -42,6 +42,10 @@ func newPlacer(in *Input, groups *Groups) placer {
 		for _, pool := range g.Planned.Pools {
 			p.leftGroup[pool] = cmp.Or(p.leftGroup[pool], g)
 		}
+		// A group that is renamed or kept in mid-round still has pods on the pool that it had.
+		for _, pool := range g.applied {
+			p.leftGroup[pool.Name] = cmp.Or(p.leftGroup[pool.Name], g)
+		}
 	}
 	for _, node := range in.Snapshot.Kubernetes.Nodes {
 		if pool := node.Labels[karpv1.NodePoolLabelKey]; p.leftGroup[pool] != nil || p.isEarlier(pool) {
