@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/samber/lo"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/step"
@@ -44,7 +46,7 @@ func (c *checker) staleness(context.Context) ([]Check, error) {
 }
 
 func (c *checker) groupChanges(planned plan.Group, now *nodegroup.Group) []Check {
-	if now == nil {
+	if now == nil || isDeleting(now) {
 		if c.phase.Name == plan.Retire || c.Round.Reached(planned.Name, plan.Retire) {
 			return nil
 		}
@@ -62,6 +64,11 @@ func (c *checker) groupChanges(planned plan.Group, now *nodegroup.Group) []Check
 		}
 	}
 	return faults
+}
+
+// isDeleting finds a group whose settings no longer count: AWS zeroes its sizes.
+func isDeleting(g *nodegroup.Group) bool {
+	return g.Nodegroup != nil && g.Nodegroup.Status == ekstypes.NodegroupStatusDeleting || g.ASG != nil && aws.ToString(g.ASG.Status) != ""
 }
 
 func (c *checker) autoscalerChanges() []Check {

@@ -25,7 +25,8 @@ type drained struct {
 // Karpenter's home once the round is retired: from then on its size is the user's business.
 func stillToEmpty(w *World, _ string, step plan.Step) (plan.Step, bool) {
 	step.Groups = lo.Filter(step.Groups, func(name string, _ int) bool {
-		return w.round.Moves(name) && !w.groups[name].Gone && (w.group(name).Role != plan.Home || !w.round.Began(plan.Retire))
+		deleted := w.groups[name].Gone || w.groups[name].Deleting
+		return w.round.Moves(name) && !deleted && (w.group(name).Role != plan.Home || !w.round.Began(plan.Retire))
 	})
 	return step, len(step.Groups) > 0
 }
