@@ -108,6 +108,25 @@ func EarlierPools(j *journal.Journal) []string {
 	return lo.Without(poolsAmong(j.AllRecords(journal.ObjectRecord)), ourPools(j)...)
 }
 
+// cancelLaunches deletes the claims whose nodes are yet to register. Such a node would miss
+// the cordon, and pods that landed on it on their way back would have to restart once more.
+func cancelLaunches(ctx context.Context, r *run.Run, leaving func(*corev1.Node) bool) error {
+	claims, err := cluster.List[karpv1.NodeClaim](ctx, r.Cluster, cluster.NodeClaims)
+	if err != nil {
+		return err
+	}
+	for _, claim := range claims {
+		coming := &corev1.Node{ObjectMeta: claim.ObjectMeta, Spec: corev1.NodeSpec{Taints: claim.Spec.Taints}}
+		if claim.Status.NodeName != "" || claim.DeletionTimestamp != nil || !leaving(coming) {
+			continue
+		}
+		if err := r.Cluster.Delete(ctx, cluster.NodeClaims, "", claim.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // vacatePools stops the pools from disrupting, and takes the pods off the nodes that the target has no use for.
 func vacatePools(r *run.Run, to Target, pools []string) []Action {
 	amend := func(ctx context.Context, change func(*karpv1.NodePool)) error {
@@ -129,6 +148,9 @@ func vacatePools(r *run.Run, to Target, pools []string) []Action {
 		},
 	}}
 	cordon := Action{stage: cordonPools, Summary: "Cordon the Karpenter nodes that are to go", Do: func(ctx context.Context) error {
+		if err := cancelLaunches(ctx, r, leaving); err != nil {
+			return err
+		}
 		view, err := r.Cluster.View(ctx)
 		if err == nil {
 			err = r.Cluster.Uncordon(ctx, view.NodesWhere(func(node *corev1.Node) bool { return ours(node) && !leaving(node) }))
