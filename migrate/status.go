@@ -27,6 +27,8 @@ type Status struct {
 	Moving []string      `json:"moving"`
 	Later  []string      `json:"later"`
 	Phases []PhaseStatus `json:"phases"`
+	// Again lists, by phase, the changes of those that were finished and are pending once more.
+	Again map[string][]string `json:"again,omitempty"`
 	// Groups and Pools are the two sides. Pods leave out DaemonSets'.
 	Groups  []Occupancy `json:"groups"`
 	Pools   []Occupancy `json:"pools"`
@@ -50,8 +52,6 @@ type PhaseStatus struct {
 	State    string    `json:"state"`
 	Started  time.Time `json:"started,omitzero"`
 	Finished time.Time `json:"finished,omitzero"`
-	// Again lists the changes of a phase that was finished and is pending once more.
-	Again []string `json:"again,omitempty"`
 }
 
 // Occupancy is what one group or pool runs.
@@ -80,6 +80,12 @@ func (m *Migration) Status(ctx context.Context) (*Status, error) {
 		Round: m.run.Round.Number(), Rounds: len(m.run.Journal.Rounds), Moving: m.run.Round.Groups, Later: m.LaterGroups(),
 		Cluster: m.run.Plan.Cluster.Name, Phases: m.phaseStates(), Groups: []Occupancy{}, Pools: []Occupancy{}, Blocks: []Check{},
 		Pending: len(view.Tenants("")), Stopped: m.run.Journal.Stopped, WorseSpread: spread.Narrowed(m.run.Journal, view), Next: m.NextCommand(),
+	}
+	status.Again = map[string][]string{}
+	for _, phase := range status.Phases {
+		if changes := m.left[phase.Name].changes; phase.State == "pending" && len(changes) > 0 {
+			status.Again[phase.Name] = lo.Map(changes, headline)
+		}
 	}
 	for _, group := range m.run.Plan.Groups {
 		status.Groups = append(status.Groups, occupancy(view, group.Name, members[group.Name]))
@@ -120,7 +126,7 @@ func (m *Migration) phaseStates() []PhaseStatus {
 		case round.Running(phase.Name):
 			state.State = "started"
 		default:
-			state.Started, state.Finished, state.Again = time.Time{}, time.Time{}, lo.Map(m.left[phase.Name].changes, headline)
+			state.Started, state.Finished = time.Time{}, time.Time{}
 		}
 		return state
 	})

@@ -77,11 +77,12 @@ func printProgress(w io.Writer, status *migrate.Status) {
 		if when := lo.Latest(phase.Started, phase.Finished); !when.IsZero() {
 			line = fmt.Sprintf("%-25s %s", line, when.Local().Format(time.DateTime))
 		}
-		if len(phase.Again) > 0 {
-			line += " again: " + phase.Again[0]
+		again := status.Again[phase.Name]
+		if len(again) > 0 {
+			line += " again: " + again[0]
 		}
-		if len(phase.Again) > 1 {
-			line += fmt.Sprintf(", and %d more", len(phase.Again)-1)
+		if len(again) > 1 {
+			line += fmt.Sprintf(", and %d more", len(again)-1)
 		}
 		fmt.Fprintln(w, report.Escape(line))
 	}
