@@ -302,6 +302,17 @@ func (s *simulated) assertRetired() {
 			want[object.String()] = asJSON(object.PDB.Spec)
 		}
 	}
+	// A plan made once a pool has its last form says nothing of its class, which stays as an earlier plan made it.
+	for _, earlier := range s.earlier {
+		for _, object := range earlier.ObjectsAfter(plan.Retire) {
+			inUse := object.NodeClass != nil && slices.ContainsFunc(s.plan.ObjectsAfter(plan.Retire), func(o plan.Object) bool {
+				return o.NodePool != nil && o.NodePool.Spec.Template.Spec.NodeClassRef.Name == object.NodeClass.Name
+			})
+			if inUse && want[object.String()] == "" {
+				want[object.String()] = asJSON(object.NodeClass.Spec)
+			}
+		}
+	}
 	s.allowLastingEdits(want, now)
 	original := append(s.earlier, s.plan)[0]
 	delete(want, original.Autoscaler.Deployment.String())

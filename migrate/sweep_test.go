@@ -109,6 +109,11 @@ func planAgainAndResume(s *simulated, point interruption) {
 	resumeToTheEnd(s, point)
 }
 
+func planAgainAndRollBack(s *simulated, point interruption) {
+	s.planAgain()
+	rollAllTheWayBack(s, point)
+}
+
 // crowded has full nodes in three zones, anti-affinity, and Karpenter on a group that is drained.
 func crowded() *fixtures.Cluster {
 	c := fixtures.NewCluster("crowded")
@@ -143,7 +148,7 @@ func TestSweepOfAMigration(t *testing.T) {
 				t.Errorf("the migration never makes the write %q, so the sweep would not cover it", write)
 			}
 		}
-		sc.sweep(t, points, recoveries{"resume": resumeToTheEnd, "rollback": rollAllTheWayBack, "plan again": planAgainAndResume})
+		sc.sweep(t, points, recoveries{"resume": resumeToTheEnd, "rollback": rollAllTheWayBack, "plan again": planAgainAndResume, "plan again and roll back": planAgainAndRollBack})
 	})
 	for name, sc := range map[string]scene{
 		"by cordon": newScene(t, everyStep(), "strategy: cordon\ngroups: {own: {standby: 1}}"),
