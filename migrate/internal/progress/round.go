@@ -26,6 +26,7 @@ type Round struct {
 func Of(j *journal.Journal, p *plan.Plan) *Round {
 	j.NameV1Groups(p)
 	r := &Round{plan: p, journal: j}
+	r.adoptSuccessors()
 	moving := lo.FilterMap(p.Groups, func(group plan.Group, _ int) (string, bool) { return group.Name, len(group.Pools) > 0 })
 	rounds := lo.Map(moving, func(group string, _ int) int { return r.roundOf(group) })
 	switch latest := len(j.Rounds) - 1; {
@@ -40,6 +41,26 @@ func Of(j *journal.Journal, p *plan.Plan) *Round {
 	}
 	r.Groups = lo.Filter(moving, func(_ string, i int) bool { return rounds[i] < 0 || rounds[i] == j.Round })
 	return r
+}
+
+// adoptSuccessors enters a group that has replaced a moved one, and so has its pool, in the round that made the pool.
+// In a round of its own it would close that pool again. The journal stores this by its next write.
+func (r *Round) adoptSuccessors() {
+	for _, group := range r.plan.Groups {
+		if !group.Moved || group.ExistingPool || len(group.Pools) == 0 || r.roundOf(group.Name) >= 0 {
+			continue
+		}
+		record, made := r.journal.Get(journal.ObjectRecord, "NodePool/"+group.Pools[0])
+		round := r.at(record.Round)
+		if !made || phaseOf(round, plan.Finalize).Name == "" {
+			continue
+		}
+		for i, phase := range round.Phases {
+			if !IsShift(phase.Name) && phase.Name != plan.Retire {
+				round.Phases[i].Groups = append(phase.Groups, group.Name)
+			}
+		}
+	}
 }
 
 // roundOf returns the position of the round that moves the group, or -1.

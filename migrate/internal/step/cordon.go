@@ -10,6 +10,7 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/move"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/progress"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
@@ -64,7 +65,7 @@ func cordonRecorded(ctx context.Context, r *run.Run, view *cluster.View) (map[st
 		return nil, err
 	}
 	for _, group := range r.Plan.Groups {
-		if _, draining := r.Journal.Get(GroupRecord, group.Name); !draining || len(group.Pools) == 0 {
+		if _, draining := r.Journal.Get(GroupRecord, group.Name); !draining || len(group.Pools) == 0 || handedBack(r.Round, group) {
 			continue
 		}
 		leaving, home := splitHome(view, group, members[group.Name])
@@ -82,6 +83,11 @@ func cordonRecorded(ctx context.Context, r *run.Run, view *cluster.View) (map[st
 		members[group.Name] = leaving
 	}
 	return members, nil
+}
+
+// handedBack reports whether the group is Karpenter's home, and is another round's or retired. Its size is then the user's business.
+func handedBack(round *progress.Round, group plan.Group) bool {
+	return group.Role == plan.Home && (!round.Moves(group.Name) || round.Began(plan.Retire))
 }
 
 // splitHome parts a group's nodes into those to empty and those that stay for Karpenter's controller.

@@ -21,12 +21,11 @@ type drained struct {
 	was groupBefore
 }
 
-// stillToEmpty leaves out the groups of other rounds, those that are deleted, and
-// Karpenter's home once the round is retired: from then on its size is the user's business.
+// stillToEmpty leaves out the groups of other rounds, those that are deleted, and Karpenter's home once the round is retired.
 func stillToEmpty(w *World, _ string, step plan.Step) (plan.Step, bool) {
 	step.Groups = lo.Filter(step.Groups, func(name string, _ int) bool {
 		deleted := w.groups[name].Gone || w.groups[name].Deleting
-		return w.round.Moves(name) && !deleted && (w.group(name).Role != plan.Home || !w.round.Began(plan.Retire))
+		return w.round.Moves(name) && !deleted && !handedBack(w.round, w.group(name))
 	})
 	return step, len(step.Groups) > 0
 }

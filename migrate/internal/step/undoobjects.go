@@ -72,13 +72,24 @@ func restoreForms(r *run.Run, to Target) []Action {
 				if err := record.Decode(&form); err != nil {
 					return err
 				}
-				if _, err := objects.Apply(ctx, r.Cluster, form); err != nil {
+				if err := restoreForm(ctx, r, form); err != nil {
 					return err
 				}
 			}
 			return r.Journal.Remove(ctx, records...)
 		},
 	})
+}
+
+// restoreForm takes back only a pool's consolidation policy, which is all that a later round changes in it. A tuning since then stays.
+func restoreForm(ctx context.Context, r *run.Run, form plan.Object) error {
+	if was := form.NodePool; was != nil {
+		return objects.AmendPool(ctx, r.Cluster, was.Name, func(pool *karpv1.NodePool) {
+			pool.Spec.Disruption.ConsolidationPolicy = was.Spec.Disruption.ConsolidationPolicy
+		})
+	}
+	_, err := objects.Apply(ctx, r.Cluster, form)
+	return err
 }
 
 // holdEarlierPools keeps the pools of earlier rounds from disrupting anything while the rollback lasts.
