@@ -76,3 +76,13 @@ func TestARollbackKeepsALaterTuningOfAnEarlierPool(t *testing.T) {
 		}
 	})
 }
+
+func TestTakingOffTheMigrationTaintIsNoDrift(t *testing.T) {
+	newScene(t, everyStep(), "").play(t, func(s *simulated) {
+		for _, proposal := range s.proposalsOf(through(plan.Finalize)) {
+			if proposal.Drifts > 0 {
+				s.t.Errorf("%s asks to drift %d nodes", proposal.Phase, proposal.Drifts)
+			}
+		}
+	})
+}

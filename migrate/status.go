@@ -154,6 +154,9 @@ func (m *Migration) LaterGroups() []string {
 	})
 }
 
+// IsEarlierRound reports whether a round after the plan's has begun.
+func (m *Migration) IsEarlierRound() bool { return m.run.Round.Earlier() }
+
 // CanRollBack reports whether the plan's round is the latest, and has begun a phase and none that cannot be undone.
 func (m *Migration) CanRollBack() bool {
 	return m.run.Round.Begun() && m.canRollBack("") == nil

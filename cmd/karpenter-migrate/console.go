@@ -136,7 +136,7 @@ func (o *console) finish(m *migrate.Migration, err error) error {
 	refused := errors.As(err, new(*migrate.Refusal))
 	switch {
 	case err == nil && len(next) == 0:
-		o.report(migrate.Event{Level: migrate.LevelDone, Message: completion(m.LaterGroups())})
+		o.report(migrate.Event{Level: migrate.LevelDone, Message: completion(m.IsEarlierRound(), m.LaterGroups())})
 	case err == nil && o.c.Command.Name == "apply":
 		o.report(migrate.Event{Level: migrate.LevelDone, Message: "Next: " + commandLine(o.c, next)})
 	case err == nil, refused, errors.Is(err, errDeclined), errors.Is(err, migrate.ErrUsage):

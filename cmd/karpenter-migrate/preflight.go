@@ -31,11 +31,10 @@ func runPreflight(c *cli.Context) error {
 	}
 	var phase string
 	var checks []migrate.Check
-	var complete bool
-	var later []string
+	var complete, moreRounds bool
 	err = withMigration(c, p, migrate.Options{}, func(m *migrate.Migration) (err error) {
 		phase, checks, err = m.Preflight(c.Context)
-		complete, later = len(m.NextCommand()) == 0, m.LaterGroups()
+		complete, moreRounds = len(m.NextCommand()) == 0, m.IsEarlierRound() || len(m.LaterGroups()) > 0
 		return err
 	})
 	if refusal, ok := errors.AsType[*migrate.Refusal](err); ok {
@@ -46,7 +45,7 @@ func runPreflight(c *cli.Context) error {
 		return err
 	}
 	if complete {
-		_, err = fmt.Fprintln(c.App.Writer, lo.Ternary(len(later) == 0, "The migration", "This round"), "is complete: there is no phase left to check.")
+		_, err = fmt.Fprintln(c.App.Writer, lo.Ternary(moreRounds, "This round", "The migration"), "is complete: there is no phase left to check.")
 		return err
 	}
 	printChecks(c.App.Writer, checks)

@@ -46,7 +46,7 @@ func runStatus(c *cli.Context) error {
 		}
 		printProgress(c.App.Writer, status)
 		printTrouble(c.App.Writer, status)
-		next := report.Escape(completion(status.Later))
+		next := report.Escape(completion(status.Round < status.Rounds, status.Later))
 		if len(status.Next) > 0 {
 			next = "Next: " + commandLine(c, status.Next)
 		}
@@ -56,8 +56,11 @@ func runStatus(c *cli.Context) error {
 }
 
 // completion says that a plan has been applied to its end, and what it left for later.
-func completion(later []string) string {
-	if len(later) == 0 {
+func completion(earlier bool, later []string) string {
+	switch {
+	case earlier:
+		return "This round is complete. A later one has begun; see its status with its own plan."
+	case len(later) == 0:
 		return "The migration is complete."
 	}
 	return "This round is complete. Left for a later one: " + strings.Join(later, ", ") + "."

@@ -208,3 +208,12 @@ func TestExplain(t *testing.T) {
 	wantInOrder(t, render(t, report.Explain, page), "pdb-overlap", "blocker, stops drain", page.Title, "Eviction API", page.Fix, "- code: pdb-overlap")
 	wantInOrder(t, render(t, report.Codes, []finding.Page{page}), "CODE", "pdb-overlap  blocker   "+page.Title)
 }
+
+func TestAPlanOfUpdatesIsNotStartedWithAPhaseThatIsDone(t *testing.T) {
+	p := samplePlan("")
+	p.Findings = nil
+	for i := range p.Groups {
+		p.Groups[i].Moved = true
+	}
+	wantInOrder(t, render(t, planFormats["summary"], p), "Updates", "apply", "--through finalize")
+}

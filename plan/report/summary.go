@@ -107,7 +107,11 @@ func nextSteps(p *plan.Plan, path string) table {
 		step("the objects it creates", "manifests", path),
 		step("check the live cluster; changes nothing", "preflight", path),
 	}
-	if len(p.Phases) > 0 {
+	switch {
+	case onlyUpdates(p):
+		// The first phase is done already.
+		steps = append(steps, step("make the updates; it asks first", "apply", path, "--through", plan.Finalize))
+	case len(p.Phases) > 0:
 		steps = append(steps, step("start; it asks first", "apply", path, "--phase", p.Phases[0].Name))
 	}
 	return table{Rows: steps}

@@ -79,5 +79,9 @@ func withoutMigrationTaint(pool *karpv1.NodePool) *karpv1.NodePool {
 	pool = pool.DeepCopy()
 	taints := &pool.Spec.Template.Spec.Taints
 	*taints = slices.DeleteFunc(*taints, func(taint corev1.Taint) bool { return taint.Key == workload.MigrationTaintKey })
+	if len(*taints) == 0 {
+		// Karpenter's hash tells an empty list from none.
+		*taints = nil
+	}
 	return pool
 }
