@@ -15,7 +15,14 @@ func frozenSnapshot(testing.TB) string {
 
 func TestVersion1SnapshotsStillOpen(t *testing.T) {
 	frozen := frozenSnapshot(t)
-	for form, text := range map[string]string{"as written": frozen, "as YAML with sorted keys": asYAML(frozen)} {
+	last := func(members string) string {
+		return strings.NewReplacer("\n"+members+",", "", "\n]\n}", "],"+members+"}").Replace(frozen)
+	}
+	const version, kind = `"apiVersion": "karpenter-migrate/v1"`, `"kind": "Snapshot"`
+	for form, text := range map[string]string{
+		"as written": frozen, "as YAML with sorted keys": asYAML(frozen),
+		"with its apiVersion last": last(version), "with its type last": last(version + ",\n" + kind),
+	} {
 		s := mustLoad(t, text)
 		group := s.AWS.Nodegroups[0]
 		if *s.AWS.Cluster.Name != "shop" || *group.ScalingConfig.MinSize != 0 || group.CapacityType != "SPOT" || s.AWS.DefaultEBSKey != "alias/disks" ||

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -31,9 +32,16 @@ func (l *loader) addOwn(o dump.Object) (handled bool, err error) {
 		err = o.Decode("gap", &gap)
 		l.gaps = append(l.gaps, gap)
 	case "":
-		var rest struct{ DefaultEBSKey string }
-		if err = o.Decode("snapshot", &rest); rest.DefaultEBSKey != "" {
-			l.ebsKey = rest.DefaultEBSKey
+		// Prices and gaps are still here if they came before the apiVersion.
+		var rest struct {
+			DefaultEBSKey string
+			Prices        []Price
+			Gaps          []Gap
+		}
+		err = o.Decode("snapshot", &rest)
+		l.ebsKey, l.gaps = cmp.Or(rest.DefaultEBSKey, l.ebsKey), append(l.gaps, rest.Gaps...)
+		for _, price := range rest.Prices {
+			l.prices[price.InstanceType] = price
 		}
 		l.recognized = true
 	default:

@@ -62,6 +62,10 @@ func (l *loader) Unwraps(key string, doc dump.Type) bool {
 	if isOurs(doc) {
 		return key == itemsKey || key == pricesKey || key == gapsKey || resourceUnder(key) != nil
 	}
+	// Until its apiVersion comes, a snapshot reads as any other dump.
+	if doc == (dump.Type{Kind: formatKind}) {
+		doc = dump.Type{}
+	}
 	if key == itemsKey {
 		return doc.Kind == "" || strings.HasSuffix(doc.Kind, "List")
 	}
