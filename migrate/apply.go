@@ -84,7 +84,7 @@ func (m *Migration) applyPhase(ctx context.Context, world *step.World, phase pla
 	if err != nil {
 		return err
 	}
-	return m.carryOut(ctx, phase, left.tasks)
+	return m.carryOut(ctx, phase, left)
 }
 
 func (m *Migration) check(ctx context.Context, world *step.World, phase plan.Phase) error {
@@ -125,19 +125,21 @@ func (m *Migration) propose(phase plan.Phase, left remainder, drifts int) Propos
 	return proposal
 }
 
-func (m *Migration) carryOut(ctx context.Context, phase plan.Phase, tasks []step.Task) error {
-	began := time.Now()
+func (m *Migration) carryOut(ctx context.Context, phase plan.Phase, left remainder) error {
+	began, again := time.Now(), m.run.Round.Finished(phase.Name)
 	if err := m.begin(ctx, phase.Name); err != nil {
 		return err
 	}
-	for _, task := range tasks {
-		m.run.Say("%s", task.Summary)
+	for _, task := range left.tasks {
+		if !again || slices.ContainsFunc(left.changing, func(other step.Task) bool { return other.Summary == task.Summary }) {
+			m.run.Say("%s", task.Summary)
+		}
 		if err := task.Kind.Do(ctx, m.run, task.Step); err != nil {
 			return err
 		}
 		m.guard(task)
 	}
-	if err := m.awaitGate(ctx, tasks); err != nil {
+	if err := m.awaitGate(ctx, left.tasks); err != nil {
 		return err
 	}
 	if err := m.finish(ctx, phase.Name); err != nil {

@@ -68,3 +68,11 @@ func TestWhatTheFirstReleaseBeganIsResumedAndRolledBack(t *testing.T) {
 		}
 	}
 }
+
+func TestTheFirstReleasesCutoverBindsAPlanMadeAgain(t *testing.T) {
+	sc := scene{start: thaw[snapshot.Snapshot]("start"), plan: must(plan.Read(frozenPath("plan.yaml"))), settings: standbyConfig}
+	sc.playFrom(t, leftByTheFirstRelease(sc.start, "cutover"), func(s *simulated) {
+		s.replanWith(keepManaged)
+		s.refused(through(plan.Drain), "group managed is past cutover")
+	})
+}

@@ -176,6 +176,22 @@ func TestAnEarlierRoundIsRetiredWithoutEndingTheLatestOnesWayBack(t *testing.T) 
 	})
 }
 
+func TestAPlanOfAnEarlierRoundNeverUndoesWhatALaterOneSet(t *testing.T) {
+	newScene(t, everyStep(), "only: [own]").play(t, func(s *simulated) {
+		s.run(through(plan.Finalize))
+		s.planAgain()
+		neverApplied := s.plan
+		s.replanWith("")
+		s.run(through(plan.Finalize))
+		s.plan = neverApplied
+		s.assertLeft(plan.Retire)
+		s.run(onlyPhase(plan.Retire))
+		if policy := s.livePool("own").Spec.Disruption.ConsolidationPolicy; policy != karpv1.ConsolidationPolicyWhenEmptyOrUnderutilized {
+			s.t.Errorf("the first round's pool is back to %s", policy)
+		}
+	})
+}
+
 func TestAChangedPoolIsProbedAgainAndItsDriftIsCounted(t *testing.T) {
 	for after, left := range map[string][]string{
 		"shift-1":     {plan.Coexist, plan.Cutover, plan.Drain, plan.Finalize, plan.Retire},

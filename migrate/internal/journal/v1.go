@@ -49,9 +49,11 @@ func (j *Journal) NameV1Groups(p *plan.Plan) {
 	phases := j.Rounds[0].Phases
 	groups := lo.Map(j.AllRecords("group"), func(record Record, _ int) string { return record.Subject })
 	drained := slices.ContainsFunc(phases, func(phase Phase) bool { return phase.Name == plan.Drain && !phase.Finished.IsZero() })
+	applied := slices.Contains(j.Rounds[0].Plans, p.Digest)
 	for _, group := range p.Groups {
-		made := lo.EveryBy(group.Pools, func(pool string) bool { return j.pageOf[key{ObjectRecord, "NodePool/" + pool}] != nil })
-		if len(group.Pools) > 0 && !drained && (made || slices.Contains(j.Rounds[0].Plans, p.Digest)) {
+		// Another plan may keep a group that the journal's plan moves. Pools were then named after their groups.
+		made := j.pageOf[key{ObjectRecord, "NodePool/" + lo.FirstOr(group.Pools, group.Name)}] != nil
+		if !drained && lo.Ternary(applied, len(group.Pools) > 0, made) {
 			groups = lo.Union(groups, []string{group.Name})
 		}
 	}

@@ -96,9 +96,10 @@ func (r *Round) Lost() bool { return r.at(r.journal.Round).Lost }
 // Earlier reports whether a later round has begun.
 func (r *Round) Earlier() bool { return r.Number() < len(r.journal.Rounds) }
 
-// Outdated reports whether the plan was applied before a later round began, which may have changed its pools since.
+// Outdated reports whether the plan is older than a later round, which may have changed its pools since.
 func (r *Round) Outdated() bool {
-	return r.Earlier() && slices.Contains(r.at(r.journal.Round).Plans, r.plan.Digest)
+	overtaken := func(group plan.Group) bool { return len(group.Pools) == 0 && r.Reached(group.Name, plan.Finalize) }
+	return r.Earlier() && (slices.Contains(r.at(r.journal.Round).Plans, r.plan.Digest) || slices.ContainsFunc(r.plan.Groups, overtaken))
 }
 
 // Latest returns the number and the groups of the last round that has begun.

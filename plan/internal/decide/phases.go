@@ -70,10 +70,14 @@ func (p phaser) coexistPhase() planfile.Phase {
 	if p.Config.Strategy == config.Cordon {
 		held = "held at zero CPUs"
 	}
+	summary := "Create the pools beside the groups, " + held + ", and prove that they launch nodes. No workload moves."
+	if len(p.groups.Pools) == 0 && len(p.groups.Existing) > 0 {
+		summary = "Prove that your own pools launch nodes. No workload moves."
+	}
 	daemonSets, probed := p.moves.Refs(func(w *Workload) bool { return w.GetsToleration }), p.poolsToProbe()
 	return planfile.Phase{
 		Name:    planfile.Coexist,
-		Summary: "Create the pools beside the groups, " + held + ", and prove that they launch nodes. No workload moves.",
+		Summary: summary,
 		Steps: withWork(
 			planfile.Step{Kind: planfile.ApplyObjects, Objects: append(objects, p.forms.of(p.forms.held)...),
 				Summary: "Create " + wording.Count(len(objects), "EC2NodeClass") + " and " + wording.Count(len(p.groups.Pools), "NodePool"),
