@@ -137,6 +137,10 @@ func TestTheWatcherCatchesAMigrationByHand(t *testing.T) {
 			AutoScalingGroupName: r.asgs()["web"].AutoScalingGroupName, MinSize: aws.Int32(0), MaxSize: aws.Int32(0), DesiredCapacity: aws.Int32(0),
 		}))
 		r.eventually("the group's nodes to go", func() bool { return len(r.nodes()) == 2 })
+		// Pods go a moment after their node.
+		r.eventually("their pods to go", func() bool {
+			return !slices.ContainsFunc(r.pods("api"), func(pod corev1.Pod) bool { return pod.Spec.NodeName != "" })
+		})
 	})
 	for _, check := range []watcher.Check{watcher.NodeNotEmpty, watcher.NoConsent, watcher.BelowBudget} {
 		if !slices.ContainsFunc(violations, func(v watcher.Violation) bool { return v.Check == check }) {
