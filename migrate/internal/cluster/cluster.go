@@ -61,9 +61,6 @@ func Watch(ctx context.Context, kube kubernetes.Interface, dyn dynamic.Interface
 			AddFunc: touch, DeleteFunc: touch, UpdateFunc: func(_, object any) { touch(object) },
 		})
 		if err == nil {
-			err = informer.SetTransform(trimmedCopy)
-		}
-		if err == nil {
 			err = informer.SetWatchErrorHandler(func(_ *cache.Reflector, err error) { lastFailure.Store(&err) })
 		}
 		if err != nil {

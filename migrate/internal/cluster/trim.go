@@ -1,8 +1,10 @@
 package cluster
 
 import (
+	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
@@ -12,12 +14,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
+// trimmer serves one informer.
+type trimmer struct{ lastPod atomic.Pointer[corev1.Pod] }
+
 // trim cuts a watched object down to what the engine reads. It replaces the
 // object's lists and never writes into them, and trimming twice changes nothing.
 //
 // Nothing trimmed is sent back: a patch starts from a fresh read. The templates that
 // a plan may patch stay whole all the same, since undo records and diffs come from them.
-func trim(item runtime.Object) {
+func (t *trimmer) trim(item runtime.Object) {
 	object, ok := item.(metav1.Object)
 	if !ok {
 		return
@@ -41,6 +46,7 @@ func trim(item runtime.Object) {
 		object.Status.InitContainerStatuses = trimStatuses(object.Status.InitContainerStatuses)
 		object.Status.ContainerStatuses = trimStatuses(object.Status.ContainerStatuses)
 		object.Status.EphemeralContainerStatuses = nil
+		t.shareWithLast(object)
 	case *corev1.Node:
 		object.Status.Images = nil
 	case *batchv1.Job:
@@ -49,6 +55,29 @@ func trim(item runtime.Object) {
 		if controlled {
 			trimSpec(&object.Spec.Template.Spec)
 		}
+	}
+}
+
+// shareWithLast lets like pods share memory. Lists come in order of name, so replicas follow one another.
+func (t *trimmer) shareWithLast(pod *corev1.Pod) {
+	if last := t.lastPod.Load(); last != nil {
+		share(&pod.Labels, last.Labels)
+		share(&pod.Annotations, last.Annotations)
+		share(&pod.OwnerReferences, last.OwnerReferences)
+		share(&pod.Spec.InitContainers, last.Spec.InitContainers)
+		share(&pod.Spec.Containers, last.Spec.Containers)
+		share(&pod.Spec.Volumes, last.Spec.Volumes)
+		share(&pod.Spec.NodeSelector, last.Spec.NodeSelector)
+		share(&pod.Spec.Tolerations, last.Spec.Tolerations)
+		share(&pod.Spec.Affinity, last.Spec.Affinity)
+		share(&pod.Spec.TopologySpreadConstraints, last.Spec.TopologySpreadConstraints)
+	}
+	t.lastPod.Store(pod)
+}
+
+func share[T any](own *T, earlier T) {
+	if reflect.DeepEqual(*own, earlier) {
+		*own = earlier
 	}
 }
 

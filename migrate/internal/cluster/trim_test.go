@@ -93,6 +93,18 @@ func TestAViewHoldsWhatTheEngineReadsAndNoMore(t *testing.T) {
 	}
 }
 
+func TestLikePodsShareMemoryAndUnlikeOnesKeepTheirOwn(t *testing.T) {
+	twin, other := fullPod(), fullPod()
+	twin.Name, other.Name, other.Spec.Containers[0].Image = "web-1", "web-2", "web:2"
+	_, view := watched(t, fake.NewClientset(fullPod(), twin, other))
+	if len(view.Pods) != 3 {
+		t.Fatalf("got %d pods", len(view.Pods))
+	}
+	if first, last := view.Pods[0].Spec, view.Pods[2].Spec; first.Affinity != last.Affinity || first.Containers[0].Image != "web:1" || last.Containers[0].Image != "web:2" {
+		t.Errorf("got %v and %v", first, last)
+	}
+}
+
 func TestAPatchKeepsWhatAViewLeavesOut(t *testing.T) {
 	kube := fake.NewClientset(&corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: "a", Annotations: map[string]string{corev1.LastAppliedConfigAnnotation: "{}"}},

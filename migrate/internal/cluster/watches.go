@@ -51,6 +51,7 @@ type listWatcher[List runtime.Object] interface {
 // newInformer trims each page of a list as it comes. Where the server cannot stream
 // a list, an informer's own transform runs only once all of it is in memory.
 func newInformer[List runtime.Object](kube kubernetes.Interface, api listWatcher[List], example runtime.Object) cache.SharedIndexInformer {
+	t := &trimmer{}
 	source := &cache.ListWatch{
 		WatchFuncWithContext: api.Watch,
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
@@ -61,15 +62,17 @@ func newInformer[List runtime.Object](kube kubernetes.Interface, api listWatcher
 			if err != nil {
 				return nil, err
 			}
-			return page, meta.EachListItem(page, func(item runtime.Object) error { trim(item); return nil })
+			return page, meta.EachListItem(page, func(item runtime.Object) error { t.trim(item); return nil })
 		},
 	}
-	return cache.NewSharedIndexInformer(cache.ToListWatcherWithWatchListSemantics(source, kube), example, 0, nil)
+	informer := cache.NewSharedIndexInformer(cache.ToListWatcherWithWatchListSemantics(source, kube), example, 0, nil)
+	_ = informer.SetTransform(t.trimmedCopy) // It fails only once the informer runs.
+	return informer
 }
 
 // trimmedCopy is an informer's transform. The copy lets go of the page that the item
 // came in, and spares the original, which a client that is no real server's may share.
-func trimmedCopy(item any) (any, error) {
+func (t *trimmer) trimmedCopy(item any) (any, error) {
 	if _, ok := item.(runtime.Object); !ok {
 		return item, nil
 	}
@@ -77,7 +80,7 @@ func trimmedCopy(item any) (any, error) {
 	copied := reflect.New(original.Type())
 	copied.Elem().Set(original)
 	object, _ := copied.Interface().(runtime.Object)
-	trim(object)
+	t.trim(object)
 	return object, nil
 }
 
