@@ -80,7 +80,7 @@ func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 	bomb := "waves:\n- &w {namespaces: [" + strings.Repeat("a,", 2000) + "]}\n" + strings.Repeat("- *w\n", 2000)
 	for text, want := range map[string]string{
 		"groups:\n  gpu:\n    keeep: true":                `line 3: unknown key "groups.gpu.keeep"; did you mean "keep"?`,
-		"pace:\n  zzz: 1":                                 `line 2: unknown key "pace.zzz"; choose from batchNodes, jobTimeout`,
+		"pace:\n  zzz: 1":                                 `line 2: unknown key "pace.zzz"; choose from batchNodes, groupOrder, jobTimeout`,
 		"Strategy: taint":                                 `did you mean "strategy"?`,
 		"strategy: taint\nstrategy: cordon":               `line 2: "strategy" was already given on line 1`,
 		"\nprotection: strikt":                            `line 2: protection cannot be "strikt"; did you mean "strict"?`,
