@@ -85,6 +85,29 @@ func TestALostLastPageIsNoticed(t *testing.T) {
 	})
 }
 
+func TestABackupOfAPageIsPassedOver(t *testing.T) {
+	locked(t, func(t *testing.T, c *cluster.Cluster) {
+		j, pages := lo.Must(journal.Open(t.Context(), c)), c.Kube.CoreV1().ConfigMaps(plan.Namespace)
+		lo.Must0(j.Add(t.Context(), shifted(0, 1000)...))
+		for name, of := range map[string]string{
+			"journal-0-backup": "journal-0", "saved": "journal-1", "journal-20260101": "journal-1", fmt.Sprint("journal-", j.Pages): "journal-0",
+		} {
+			page := lo.Must(pages.Get(t.Context(), of, metav1.GetOptions{}))
+			backup := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: page.Labels}, Data: page.Data}
+			lo.Must(pages.Create(t.Context(), backup, metav1.CreateOptions{}))
+		}
+		lo.Must0(j.Remove(t.Context(), shifted(1, 1000)...))
+		if left := lo.Must(journal.Open(t.Context(), c)).Records("template/pin"); len(left) != 1 {
+			t.Errorf("%d records are read, and the journal itself has 1", len(left))
+		}
+
+		lo.Must0(pages.Delete(t.Context(), "journal-1", metav1.DeleteOptions{}))
+		if _, err := journal.Open(t.Context(), c); err == nil || !strings.Contains(err.Error(), "lacks its ConfigMap karpenter-migrate/journal-1;") {
+			t.Errorf("a backup does not stand in for its page, and it opened with %v", err)
+		}
+	})
+}
+
 func TestTheFirstRecordOfAChangeStands(t *testing.T) {
 	locked(t, func(t *testing.T, c *cluster.Cluster) {
 		for _, minimum := range []int{3, 0} {

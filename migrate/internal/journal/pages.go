@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -74,16 +75,33 @@ func Open(ctx context.Context, c *cluster.Cluster) (*Journal, error) {
 	}
 	j := Empty()
 	j.cluster = c
-	for i := 0; i < max(len(list.Items), j.Pages); i++ {
-		at := slices.IndexFunc(list.Items, func(item corev1.ConfigMap) bool { return item.Name == pageName(i) })
-		if at < 0 {
+	stored := pagesAmong(list.Items)
+	if len(stored) == 0 {
+		return j, nil
+	}
+	// A run may have stopped between adding a page and counting it in the header.
+	for i := 0; i < max(j.Pages, 1) || stored[pageName(i)] != nil; i++ {
+		if stored[pageName(i)] == nil {
 			return nil, fmt.Errorf("the journal lacks its ConfigMap %s/%s; restore it from a backup", plan.Namespace, pageName(i))
 		}
-		if err := j.load(i, &list.Items[at]); err != nil {
+		if err := j.load(i, stored[pageName(i)]); err != nil {
 			return nil, fmt.Errorf("the journal's ConfigMap %s/%s: %w", plan.Namespace, pageName(i), err)
 		}
 	}
 	return j, nil
+}
+
+var laterPage = regexp.MustCompile(`^journal-[1-9][0-9]*$`)
+
+// pagesAmong returns the pages by name. A backup of a page keeps its labels, and one of the first its header.
+func pagesAmong(items []corev1.ConfigMap) map[string]*corev1.ConfigMap {
+	pages := map[string]*corev1.ConfigMap{}
+	for i, item := range items {
+		if item.Name == pageName(0) || laterPage.MatchString(item.Name) && item.Data["header"] == "" {
+			pages[item.Name] = &items[i]
+		}
+	}
+	return pages
 }
 
 // Empty returns the journal of a migration that has not begun. It cannot be written.
