@@ -98,8 +98,8 @@ func (r *Round) Earlier() bool { return r.Number() < len(r.journal.Rounds) }
 
 // Outdated reports whether the plan is older than a later round, which may have changed its pools since.
 func (r *Round) Outdated() bool {
-	overtaken := func(group plan.Group) bool { return len(group.Pools) == 0 && r.Reached(group.Name, plan.Finalize) }
-	return r.Earlier() && (slices.Contains(r.at(r.journal.Round).Plans, r.plan.Digest) || slices.ContainsFunc(r.plan.Groups, overtaken))
+	movedSince := func(group plan.Group) bool { return len(group.Pools) == 0 && r.Reached(group.Name, plan.Finalize) }
+	return r.Earlier() && (slices.Contains(r.at(r.journal.Round).Plans, r.plan.Digest) || slices.ContainsFunc(r.plan.Groups, movedSince))
 }
 
 // Latest returns the number and the groups of the last round that has begun.
