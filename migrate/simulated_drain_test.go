@@ -47,8 +47,6 @@ func drainScene(t *testing.T, c *fixtures.Cluster, settings string, batchNodes i
 type eviction struct {
 	at          time.Time
 	node, group string
-	// booting is set if a NodeClaim had no ready node then.
-	booting bool
 }
 
 // drainLog is what a drain was seen to do.
@@ -63,6 +61,12 @@ func (l drainLog) nodes() []string {
 	return lo.Uniq(lo.Map(l.evictions, func(e eviction, _ int) string { return e.node }))
 }
 
+// emptyingAt reports whether a node had lost a pod by the end of that second, and outlived the next.
+func (l drainLog) emptyingAt(then time.Time) bool {
+	l.evictions = lo.Filter(l.evictions, func(e eviction, _ int) bool { return !e.at.After(then.Add(time.Second)) })
+	return len(l.nodes()) > lo.CountBy(l.terminations, func(at time.Time) bool { return at.Before(then.Add(2 * time.Second)) })
+}
+
 // drain applies the phase, and calls after with each write.
 func (s *simulated) drain(options migrate.Options, after func(write string)) (log drainLog, err error) {
 	s.run(through(plan.Cutover))
@@ -70,15 +74,13 @@ func (s *simulated) drain(options migrate.Options, after func(write string)) (lo
 	old := lo.KeyBy(before.Nodes, func(node *corev1.Node) string { return node.Name })
 	claimsBefore := len(s.NodeClaims())
 	operator.After = func(write string) {
-		claims := s.NodeClaims()
-		log.peak = max(log.peak, len(claims)-claimsBefore-len(log.terminations))
+		log.peak = max(log.peak, len(s.NodeClaims())-claimsBefore-len(log.terminations))
 		if strings.Contains(write, "TerminateInstance") {
 			log.terminations = append(log.terminations, time.Now())
 		}
 		for _, pod := range before.Pods {
 			if strings.Contains(write, "eviction") && strings.Contains(write, "/"+pod.Name) {
-				booting := slices.ContainsFunc(claims, func(claim *karpv1.NodeClaim) bool { return len(claim.Status.Conditions) == 0 })
-				log.evictions = append(log.evictions, eviction{time.Now(), pod.Spec.NodeName, old[pod.Spec.NodeName].Labels["team"], booting})
+				log.evictions = append(log.evictions, eviction{time.Now(), pod.Spec.NodeName, old[pod.Spec.NodeName].Labels["team"]})
 			}
 		}
 		if after != nil {
@@ -257,8 +259,8 @@ func TestBootsOverlapEvictionsWithinTwoBatchesOfExtraNodes(t *testing.T) {
 				if log.peak != 2*batch {
 					s.t.Errorf("the peak was %d extra nodes", log.peak)
 				}
-				if !slices.ContainsFunc(log.evictions, func(e eviction) bool { return e.booting }) {
-					s.t.Error("no pod was evicted while a node booted")
+				if !slices.ContainsFunc(s.NodeClaims(), func(claim *karpv1.NodeClaim) bool { return log.emptyingAt(claim.CreationTimestamp.Time) }) {
+					s.t.Error("no node was launched while another was being emptied")
 				}
 				for _, node := range s.settled().Kubernetes.Nodes {
 					if sealed := node.Labels["karpenter-migrate/sealed"]; sealed != "" {

@@ -208,16 +208,20 @@ func (c *Reserver) Close(ctx context.Context) error {
 }
 
 func (c *Reserver) drop(ctx context.Context, key string) error {
+	return c.forget(key)(ctx)
+}
+
+// forget returns the write that deletes the placeholder. If that fails the run stops, and Clear finds it.
+func (c *Reserver) forget(key string) func(context.Context) error {
 	held, found := c.held[key]
-	if !found {
-		return nil
-	}
-	if err := deletePlaceholder(ctx, c.run.Cluster, held.pod.Name); err != nil {
-		return err
-	}
 	delete(c.held, key)
 	c.booked.unclaimed.Delete(key)
-	return nil
+	return func(ctx context.Context) error {
+		if !found {
+			return nil
+		}
+		return deletePlaceholder(ctx, c.run.Cluster, held.pod.Name)
+	}
 }
 
 // Clear removes the placeholders and seals that a run left when it stopped, and calls removed after each placeholder.

@@ -54,11 +54,19 @@ func (v vacancy) holdsUp(pod *corev1.Pod) run.Obstacle {
 // Release frees the room of the needs, for their replacements to take.
 func (c *Reserver) Release(ctx context.Context, view *cluster.View, needs ...Need) error {
 	for _, need := range needs {
-		if node := c.NodeFor(view, need); node != nil {
-			c.vacancies = append(c.vacancies, vacancyFor(need, node))
+		if err := c.Vacate(view, need)(ctx); err != nil {
+			return err
 		}
 	}
-	return c.Cancel(ctx, needs...)
+	return nil
+}
+
+// Vacate counts the need's room as released, and returns the write that frees it, which any goroutine may send.
+func (c *Reserver) Vacate(view *cluster.View, need Need) func(context.Context) error {
+	if node := c.NodeFor(view, need); node != nil {
+		c.vacancies = append(c.vacancies, vacancyFor(need, node))
+	}
+	return c.forget(need.key())
 }
 
 // Expect notes pods that an earlier run evicted, whose replacements are still to be made.

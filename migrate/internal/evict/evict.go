@@ -3,11 +3,11 @@ package evict
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/samber/lo"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -36,6 +36,10 @@ type Evictor struct {
 	spent map[string]int32
 	// disturbed is when an eviction was last tried in each workload, and under each PDB.
 	disturbed map[string]time.Time
+
+	// sent holds the evictions whose answers have yet to be collected.
+	sent    []*eviction
+	sending errgroup.Group
 }
 
 type refusal struct {
@@ -46,10 +50,12 @@ type refusal struct {
 
 // New returns an Evictor that reserves through room.
 func New(r *run.Run, room *capacity.Reserver) *Evictor {
-	return &Evictor{
+	e := &Evictor{
 		run: r, room: room, evicted: map[types.UID]bool{}, refused: map[types.UID]refusal{},
 		spent: map[string]int32{}, disturbed: map[string]time.Time{},
 	}
+	e.sending.SetLimit(sentAtOnce)
+	return e
 }
 
 // Evicted reports whether the pod has been told to go.
@@ -64,7 +70,7 @@ func (e *Evictor) Ready(w *workload.Workload) int32 {
 	}))
 }
 
-// Try evicts the pod if that is safe now, and otherwise says what is in the way.
+// Try sends the pod's eviction if that is safe now, and otherwise says what is in the way. Call Collect before the turn ends.
 // whole is how many ready pods the workload has when none is missing; with no PDB it needs them all.
 func (e *Evictor) Try(ctx context.Context, view *cluster.View, need capacity.Need, whole int32) ([]run.Obstacle, error) {
 	pod := need.Pod
@@ -87,21 +93,7 @@ func (e *Evictor) Try(ctx context.Context, view *cluster.View, need capacity.Nee
 	if obstacle, waits := e.room.OutOfTurn(view, need); waits {
 		return []run.Obstacle{obstacle}, nil
 	}
-	if err := e.room.Release(ctx, view, need); err != nil {
-		return nil, err
-	}
-	e.Disturb(need.Workload)
-	switch err := e.run.Cluster.Evict(ctx, pod); {
-	case errors.Is(err, cluster.ErrNotNow):
-		e.refused[pod.UID] = refusal{time.Now(), err, e.refused[pod.UID].tries + 1}
-		return []run.Obstacle{e.refusedObstacle(pod)}, nil
-	case err != nil:
-		return nil, err
-	}
-	e.evicted[pod.UID] = true
-	for _, pdb := range pdbs {
-		e.spent[versionOf(pdb)]++
-	}
+	e.send(ctx, view, need, pdbs)
 	return []run.Obstacle{ShuttingDown(view, pod)}, nil
 }
 

@@ -66,16 +66,30 @@ func (h health) whole(w *workload.Workload) int32 {
 	return max(h[w.Ref], w.Replicas)
 }
 
+// wanted is how many ready pods the workload needs before the node can go.
+func (l *loop) wanted(n *node, w *workload.Workload) int32 {
+	return min(n.before[w.Ref], l.before.whole(w))
+}
+
+// noteReplaced marks the workloads that have left the node and are whole again. A canary's have to stay so.
+func (l *loop) noteReplaced(view *cluster.View, n *node) {
+	for ref := range n.moved {
+		w := view.Workloads.Get(ref)
+		left := w != nil && !slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == n.Name && !l.evictor.Evicted(pod) })
+		n.replaced[ref] = left && n.canary == nil && (n.replaced[ref] || l.evictor.Ready(w) >= l.wanted(n, w))
+	}
+}
+
 // shortfalls returns the node's workloads that are less healthy than they were.
 // One that only blocks the node, having lost no pod there, is left out.
 func (l *loop) shortfalls(view *cluster.View, n *node) []run.Obstacle {
 	var obstacles []run.Obstacle
 	for _, ref := range slices.SortedFunc(maps.Keys(n.before), workload.Ref.Compare) {
 		w := view.Workloads.Get(ref)
-		if w == nil || !n.moved[ref] && slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return n.blocked[pod.UID] }) {
+		if w == nil || n.replaced[ref] || !n.moved[ref] && slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return n.blocked[pod.UID] }) {
 			continue
 		}
-		if ready, wanted := l.evictor.Ready(w), min(n.before[ref], l.before.whole(w)); ready < wanted {
+		if ready, wanted := l.evictor.Ready(w), l.wanted(n, w); ready < wanted {
 			obstacles = append(obstacles, run.Unhealthy(w, ready, wanted))
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -53,6 +54,8 @@ type loop struct {
 	groups []Group
 	// Among nodes, those that are under way are in the order in which they were admitted.
 	nodes []*node
+	// admitted is when the last one was, and wasFull the later of that and when no place was free.
+	admitted, wasFull time.Time
 	// before merges the nodes' notes of health.
 	before health
 	// rolling holds the rollouts that are moving a workload now.
@@ -122,7 +125,7 @@ func (l *loop) turn(ctx context.Context, view *cluster.View, name string) ([]run
 	}
 	// Nodes settle before any eviction, which would leave their workloads short again.
 	// Removals come last, since they are slow and would leave the other stages an old view.
-	for _, stage := range []func(context.Context, *cluster.View) error{l.settle, l.admit, l.reserve, l.start, l.evict, l.remove, l.room.Tend} {
+	for _, stage := range []func(context.Context, *cluster.View) error{l.settle, l.admit, l.reserve, l.start, l.evictAndRemove, l.room.Tend} {
 		if err := stage(ctx, view); err != nil {
 			return nil, err
 		}
@@ -156,7 +159,7 @@ func (l *loop) list(ctx context.Context, view *cluster.View) (err error) {
 		for _, live := range group.Nodes {
 			n := known[live.Name]
 			if n == nil {
-				n = &node{group: i, before: notedOn(live), moved: map[workload.Ref]bool{}}
+				n = &node{group: i, before: notedOn(live), moved: map[workload.Ref]bool{}, replaced: map[workload.Ref]bool{}}
 				l.nodes = append(l.nodes, n)
 			}
 			n.Node, listed[live.Name] = live, true
@@ -167,7 +170,7 @@ func (l *loop) list(ctx context.Context, view *cluster.View) (err error) {
 	return nil
 }
 
-func (l *loop) remove(ctx context.Context, _ *cluster.View) error {
+func (l *loop) remove(ctx context.Context) error {
 	for _, n := range l.in(removing) {
 		obstacles, err := l.fleet.Remove(ctx, n.group, n.Node)
 		switch {

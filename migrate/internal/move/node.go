@@ -48,8 +48,10 @@ type node struct {
 
 	before health
 	// moved holds the workloads that this run has taken a pod of.
-	moved  map[workload.Ref]bool
-	canary *canary
+	moved map[workload.Ref]bool
+	// replaced holds those that have been whole since. What they lose later is another node's doing.
+	replaced map[workload.Ref]bool
+	canary   *canary
 }
 
 func (n *node) enter(s state) { n.state, n.since, n.obstacles, n.hasRoom = s, time.Now(), nil, false }
@@ -87,6 +89,7 @@ func (n *node) movable(view *cluster.View) []*corev1.Pod {
 func (l *loop) settle(ctx context.Context, view *cluster.View) error {
 	for _, n := range l.in(reserving, evicting) {
 		l.inspect(view, n)
+		l.noteReplaced(view, n)
 		if n.obstacles = nil; len(n.movable(view)) > 0 {
 			continue
 		}

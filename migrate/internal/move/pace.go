@@ -20,11 +20,30 @@ import (
 // batchesAtOnce bounds the extra nodes: while one batch of nodes is emptied, room for one more comes up.
 const batchesAtOnce = 2
 
+// Karpenter launches nothing until no pod has come for a second. So placeholders that trickle in hold each other up,
+// and then two batches come up at once. Nodes are admitted in whole batches instead, with a gap between them.
+const batchFormsWithin, batchesApart = 5 * time.Second, 2 * time.Second
+
+// places returns how many nodes may be admitted now.
+func (l *loop) places() int {
+	batch := l.run.Plan.Settings.Pace.BatchNodes
+	free := batchesAtOnce*batch - len(l.in(reserving, evicting, removing))
+	switch {
+	case free <= 0:
+		l.wasFull = time.Now()
+		return 0
+	case time.Since(l.admitted) < batchesApart:
+		return 0
+	case free < len(l.in(queued)) && time.Since(l.wasFull) < batchFormsWithin:
+		return free - free%batch
+	}
+	return free
+}
+
 // admit chooses the queued nodes to make room for.
 func (l *loop) admit(_ context.Context, view *cluster.View) error {
-	most := batchesAtOnce * l.run.Plan.Settings.Pace.BatchNodes
-	places := most - len(l.in(reserving, evicting, removing))
-	if places <= 0 {
+	places := l.places()
+	if places == 0 {
 		return nil
 	}
 	var free, blocked []*node
@@ -57,6 +76,7 @@ func (l *loop) admit(_ context.Context, view *cluster.View) error {
 func (l *loop) take(n *node) {
 	l.nodes = append(lo.Without(l.nodes, n), n)
 	n.enter(reserving)
+	l.admitted, l.wasFull = time.Now(), time.Now()
 }
 
 // best returns a node that was begun before, or else one of the first group. Since a workload spares
@@ -86,6 +106,7 @@ func (l *loop) best(view *cluster.View, nodes []*node) *node {
 }
 
 func (l *loop) reserve(ctx context.Context, view *cluster.View) error {
+	l.room.ServeInOrder(view, lo.FlatMap(l.in(reserving), func(n *node, _ int) []capacity.Need { return l.needsOn(view, n) }))
 	for _, n := range l.in(reserving) {
 		followers, needs := lo.FilterReject(l.needsOn(view, n), func(need capacity.Need, _ int) bool { return need.Follows() })
 		obstacles, err := l.room.Reserve(ctx, view, needs...)

@@ -1,6 +1,7 @@
 package move
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -28,6 +29,23 @@ type roll struct {
 
 // viewLasts is how long evictions may go by one view. Where the API server is slow, the rest wait for the next turn.
 const viewLasts = 500 * time.Millisecond
+
+// evictAndRemove removes the empty nodes while the evictions are on their way, since both are slow.
+func (l *loop) evictAndRemove(ctx context.Context, view *cluster.View) error {
+	err := l.evict(ctx, view)
+	if err == nil {
+		err = l.remove(ctx)
+	}
+	evicted, failure := l.evictor.Collect()
+	for _, n := range l.in(evicting) {
+		for _, pod := range evicted {
+			if pod.Spec.NodeName == n.Name {
+				n.moved[view.Workloads.Of(pod).Ref] = true
+			}
+		}
+	}
+	return cmp.Or(err, failure)
+}
 
 func (l *loop) evict(ctx context.Context, view *cluster.View) error {
 	began := time.Now()
@@ -67,9 +85,7 @@ func (l *loop) move(ctx context.Context, view *cluster.View, n *node, pod *corev
 		}
 		change, rolls := l.rolloutFor(w, pod)
 		if !rolls {
-			obstacles, err := l.evictor.Try(ctx, view, capacity.Need{Pod: pod, Workload: w}, l.before.whole(w))
-			n.moved[w.Ref] = n.moved[w.Ref] || l.evictor.Evicted(pod)
-			return obstacles, err
+			return l.evictor.Try(ctx, view, capacity.Need{Pod: pod, Workload: w}, l.before.whole(w))
 		}
 		l.rolling[w.Ref] = &roll{change, rollout.NewRoller(l.run, l.room)}
 	}

@@ -44,6 +44,9 @@ func respread(ctx context.Context, r *run.Run, room *capacity.Reserver, batch []
 				}}}
 			}
 			obstacles, err := evictor.Try(ctx, view, need, w.Replicas)
+			if err == nil {
+				_, err = evictor.Collect()
+			}
 			if err != nil {
 				return nil, err
 			}

@@ -1,0 +1,63 @@
+package evict
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+)
+
+// sentAtOnce bounds the evictions that await an answer.
+const sentAtOnce = 8
+
+type eviction struct {
+	pod     *corev1.Pod
+	pdbs    []*policyv1.PodDisruptionBudget
+	refusal error
+}
+
+// send frees the pod's room and evicts it, in the background. It counts as evicted at once, so that the next pod is judged without it.
+func (e *Evictor) send(ctx context.Context, view *cluster.View, need capacity.Need, pdbs []*policyv1.PodDisruptionBudget) {
+	sent, free := &eviction{pod: need.Pod, pdbs: pdbs}, e.room.Vacate(view, need)
+	e.sent = append(e.sent, sent)
+	e.Disturb(need.Workload)
+	e.evicted[need.Pod.UID] = true
+	for _, pdb := range pdbs {
+		e.spent[versionOf(pdb)]++
+	}
+	e.sending.Go(func() error {
+		err := free(ctx)
+		if err == nil {
+			err = e.run.Cluster.Evict(ctx, sent.pod)
+		}
+		if errors.Is(err, cluster.ErrNotNow) {
+			sent.refusal, err = err, nil
+		}
+		return err
+	})
+}
+
+// Collect waits for the answers to the evictions that have been sent, and returns the pods whose eviction was accepted.
+func (e *Evictor) Collect() (accepted []*corev1.Pod, err error) {
+	if err := e.sending.Wait(); err != nil {
+		return nil, err
+	}
+	for _, sent := range e.sent {
+		if sent.refusal == nil {
+			accepted = append(accepted, sent.pod)
+			continue
+		}
+		delete(e.evicted, sent.pod.UID)
+		e.refused[sent.pod.UID] = refusal{time.Now(), sent.refusal, e.refused[sent.pod.UID].tries + 1}
+		for _, pdb := range sent.pdbs {
+			e.spent[versionOf(pdb)]--
+		}
+	}
+	e.sent = nil
+	return accepted, nil
+}
