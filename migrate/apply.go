@@ -39,10 +39,10 @@ func (m *Migration) Apply(ctx context.Context, request Request) (err error) {
 	switch {
 	case len(phases) == 0 && request == Request{} && len(m.open()) > 0:
 		m.report(LevelDone, "Nothing to apply: only retire is left, which runs only when it is named.")
-		return nil
+		return m.tidyOnly(ctx)
 	case len(phases) == 0:
 		m.report(LevelDone, "Nothing to apply: that is done already.")
-		return nil
+		return m.tidyOnly(ctx)
 	}
 	if err := journal.Free(ctx, m.clients.Kube); err != nil {
 		return err

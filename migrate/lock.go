@@ -33,27 +33,33 @@ func (m *Migration) acquire(ctx context.Context) error {
 	}
 	m.lock, m.run.Journal, m.run.Round = lock, current, round
 	m.run.Cluster.Fence, m.run.Groups.Fence = lock.Fence, lock.Fence
-	return capacity.Clear(ctx, m.run.Cluster, func() {})
+	if err := capacity.Clear(ctx, m.run.Cluster, func() {}); err != nil {
+		return err
+	}
+	return m.removeTraces(ctx, func() {})
 }
 
-// release frees the lock. After a failure it first removes the placeholders and notes the cause.
+// release removes the traces, and frees the lock. After a failure it first removes the placeholders and notes the cause.
 func (m *Migration) release(ctx context.Context, failure error) {
 	if m.lock == nil {
 		return
 	}
-	if failure != nil {
-		tidy, cancel := context.WithCancel(context.WithoutCancel(ctx))
-		defer cancel()
-		stalled := time.AfterFunc(tidyWithin, cancel)
-		defer stalled.Stop()
-		if ctx.Err() != nil {
-			failure = errors.New("interrupted")
-		}
-		// Whatever fails here, the next run does.
-		if capacity.Clear(tidy, m.run.Cluster, func() { stalled.Reset(tidyWithin) }) == nil {
-			_ = m.run.Journal.Update(tidy, func(h *journal.Header) { h.Stopped = failure.Error() })
-		}
+	tidy, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	stalled := time.AfterFunc(tidyWithin, cancel)
+	defer stalled.Stop()
+	progressed := func() { stalled.Reset(tidyWithin) }
+	if failure != nil && ctx.Err() != nil {
+		failure = errors.New("interrupted")
+	}
+	// Whatever fails here, the next run does.
+	if failure == nil || capacity.Clear(tidy, m.run.Cluster, progressed) == nil && m.noteStop(tidy, failure) == nil {
+		_ = m.removeTraces(tidy, progressed)
 	}
 	m.lock.Release(ctx)
 	m.lock = nil
+}
+
+func (m *Migration) noteStop(ctx context.Context, failure error) error {
+	return m.run.Journal.Update(ctx, func(h *journal.Header) { h.Stopped = failure.Error() })
 }

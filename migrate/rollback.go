@@ -89,7 +89,7 @@ func (m *Migration) Rollback(ctx context.Context, to string) (err error) {
 		if latest, groups := m.run.Round.Latest(); latest > 0 && !m.run.Round.Begun() {
 			m.run.Warn("this plan's round has not begun; to undo round %d, of %s, use a plan of that round", latest, strings.Join(groups, ", "))
 		}
-		return nil
+		return m.tidyOnly(ctx)
 	}
 	if err := journal.Free(ctx, m.clients.Kube); err != nil {
 		return err

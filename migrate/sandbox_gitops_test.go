@@ -119,7 +119,8 @@ func TestARevertingControllerIsNeverFought(t *testing.T) {
 	ca := r.plan.Autoscaler.Deployment
 	// The repository may put the replica back before the stopped pod is gone, which would look like downtime.
 	r.watched(watcher.Options{Consented: []string{ca.String()}}, func() {
-		r.apply(3, "--through", "shift-1").says("a change was reverted", "Deployment/default/api", "Argo CD (platform)", "--gitops")
+		r.apply(0, "--through", "shift-1").says("Deployment/default/api has lost its shift", "Argo CD (platform)", "--gitops")
+		r.rollback("--to", "coexist")
 		if commits := r.commitWhatIsAsked(repo, applying("shift-1")...); commits != 1 || r.onKarpenter("api") != 2 {
 			t.Errorf("one commit should have shifted the workload, and there were %d", commits)
 		}

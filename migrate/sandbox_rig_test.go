@@ -20,6 +20,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 const (
@@ -234,7 +235,8 @@ func (r *rig) asPlanned(consented ...string) watcher.Options {
 	options := watcher.Options{Consented: consented, Restarts: map[string]int{}}
 	for _, w := range r.plan.Workloads {
 		options.Restarts[w.Ref.String()] = len(w.RestartsIn)
-		if w.MayRespread {
+		// A shift announces that a few pods may move once more.
+		if w.Move == workload.Shift {
 			options.Restarts[w.Ref.String()]++
 		}
 	}

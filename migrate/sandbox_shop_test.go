@@ -32,6 +32,7 @@ func TestShopMigratesPhaseByPhase(t *testing.T) {
 			if phase.Name == plan.Finalize {
 				r.assertMigrated()
 				r.assertForecast()
+				r.assertZonesKept()
 			}
 		}
 	})

@@ -42,6 +42,12 @@ func TestAJournalOfTheFirstFormatRollsBack(t *testing.T) {
 	workload.Index(&c.Kubernetes).Get(workload.Ref{Kind: workload.Deployment, Namespace: "default", Name: "web"}).Template.Spec.Affinity = &corev1.Affinity{}
 	newScene(t, c, standbyConfig).play(t, func(s *simulated) {
 		s.run(through(plan.Drain))
+		// That release shifted with a pin.
+		pinned := &corev1.PodTemplateSpec{}
+		workload.Pin.Apply(pinned)
+		s.mergeIntoDeployment("default", "web", `{"spec":{"template":{"spec":{"affinity":null}}}}`)
+		s.mergeIntoDeployment("default", "web", `{"spec":{"template":{"spec":{"affinity":`+asJSON(pinned.Spec.Affinity)+`}}}}`)
+		s.settled()
 		must(s.Connect().Kube.CoreV1().ConfigMaps(plan.Namespace).Update(s.t.Context(), frozenJournal("v1"), metav1.UpdateOptions{}))
 
 		s.run(func(_ *simulated, m *migrate.Migration) error {

@@ -341,10 +341,8 @@ func TestAFinishedPhaseThatWasRevertedIsAppliedAgain(t *testing.T) {
 			sc.playFrom(t, moments["shift-1"], func(s *simulated) {
 				s.mergeIntoDeployment("default", "web", `{"spec":{"template":{"spec":{"affinity":null,"tolerations":null}}}}`)
 				s.settled()
-				if changes := s.assertLeft("shift-1", plan.Cutover, plan.Drain, plan.Finalize, plan.Retire); changes[0] != "shift-1: update Deployment/default/web" {
-					s.t.Errorf("the diff is %v", changes)
-				}
-				// Either will do: the drain moves what is left.
+				// That is no work for the shift: the drain moves what is left.
+				s.assertLeft(plan.Cutover, plan.Drain, plan.Finalize, plan.Retire)
 				s.run(onlyPhase(next))
 				s.run(through(plan.Retire))
 				s.assertRetired()

@@ -26,7 +26,7 @@ func TestAnOperatorIsToldInPlainWords(t *testing.T) {
 		for _, phrase := range []string{
 			"group managed: 2 nodes to go, draining 2 now",
 			"Delete 2 EC2NodeClasses",
-			"Deployment/default/web: removes the toleration and the affinity to Karpenter's nodes; its pods restart",
+			"Deployment/default/web: removes the toleration and the preference for Karpenter's nodes; its pods restart",
 			"CronJob/default/report: removes do-not-disrupt",
 			"NodePool/own: its pods restart on the groups",
 			"Put the pools back as they were after shift-1",

@@ -107,7 +107,9 @@ func (m *Migration) describeLapse(phase plan.Phase) string {
 	return fmt.Sprintf("%s was finished, and has work again: %s", phase.Name, what)
 }
 
-func headline(change plan.Change, _ int) string { return change.Verb + " " + change.Subject }
+func headline(change plan.Change, _ int) string {
+	return change.Verb + " " + change.Subject + lo.Ternary(change.Note == "", "", " ("+change.Note+")")
+}
 
 // guardFor has every wait of the named phase watch over the changes that it builds on.
 func (m *Migration) guardFor(name string) {

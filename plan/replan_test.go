@@ -33,7 +33,7 @@ func leaveTraces(s *snapshot.Snapshot, p *plan.Plan, through string) {
 	for _, phase := range p.Phases[:p.PhaseIndex(through)+1] {
 		for _, step := range phase.Steps {
 			edits := map[plan.StepKind][]workload.Edit{
-				plan.TolerateDaemonSets: {workload.Tolerate}, plan.ShiftWorkloads: {workload.Tolerate, workload.Pin},
+				plan.TolerateDaemonSets: {workload.Tolerate}, plan.ShiftWorkloads: {workload.Tolerate, workload.Prefer},
 			}[step.Kind]
 			for _, ref := range step.Workloads {
 				for _, edit := range edits {

@@ -49,7 +49,7 @@ func TestMovesAndRestarts(t *testing.T) {
 	tainted, cordoned := planOf(t, c, consent), planOf(t, c, consent+"strategy: cordon")
 	for name, want := range map[string][2]string{
 		"canary":              {"shift shift-1 finalize", "evict drain"},
-		"spread":              {"shift shift-1 finalize", "evict drain"},
+		"spread":              {"shift shift-2 finalize", "evict drain"},
 		"soft-spread":         {"shift shift-2 finalize", "evict drain"},
 		"big":                 {"shift shift-2 finalize", "evict drain"},
 		"dns":                 {"shift shift-2 finalize", "evict drain"},
@@ -88,7 +88,8 @@ func TestConfiguredWaves(t *testing.T) {
 	c.AddDeployment(app{Name: "a", Namespace: "one", Replicas: 2})
 	c.AddDeployment(app{Name: "b", Namespace: "one", Replicas: 2})
 	c.AddDeployment(app{Name: "c", Namespace: "two", Replicas: 2})
-	c.AddDeployment(app{Name: "spread", Namespace: "two", Replicas: 3, ZoneSpread: corev1.DoNotSchedule})
+	c.AddDeployment(app{Name: "spread", Namespace: "two", Replicas: 3, ZoneSpread: corev1.DoNotSchedule}).
+		Spec.Template.Spec.TopologySpreadConstraints[0].TopologyKey = corev1.LabelHostname
 	c.AddStatefulSet(app{Name: "database", Namespace: "two", Replicas: 2}, "")
 	for _, test := range []struct {
 		waves              string

@@ -106,7 +106,7 @@ func TestExportedFoldersPatchAndReverse(t *testing.T) {
 			}
 			template, started := after.Get(w.Ref).Template, i >= p.PhaseIndex(w.RestartsIn[0])
 			patched := started && i < p.PhaseIndex(plan.Finalize)
-			got := []bool{workload.Tolerate.In(template), workload.Pin.In(template), workload.DoNotDisrupt.In(template)}
+			got := []bool{workload.Tolerate.In(template), workload.Prefer.In(template), workload.DoNotDisrupt.In(template)}
 			want := []bool{patched && (w.Move == workload.Shift || w.Move == workload.Stay), patched && w.Move == workload.Shift, started && w.DoNotDisrupt}
 			if !cmp.Equal(got, want) {
 				t.Errorf("after %s, %s has [toleration, pin, do-not-disrupt] %v, not %v", phase.Name, w.Ref, got, want)

@@ -42,4 +42,5 @@ data:
     {"kind":"spread","subject":"Deployment/kube-system/karpenter","phase":"coexist","data":{"zones":2,"nodes":2}},
     {"kind":"spread","subject":"StatefulSet/default/queue","phase":"coexist","data":{"zones":1,"nodes":2}},
     {"kind":"template/do-not-disrupt","subject":"CronJob/default/report","phase":"protect","data":{}},
+    {"kind":"template/prefer","subject":"Deployment/default/web","round":1,"phase":"shift-1","data":{"ready":2}},
     {"kind":"template/roll","subject":"Deployment/default/admin","phase":"cutover","data":{}}]

@@ -61,13 +61,13 @@ func (h *history) editTemplate(kind plan.StepKind, ref workload.Ref, template *c
 		workload.Tolerate.Apply(template)
 	case plan.ShiftWorkloads:
 		workload.Tolerate.Apply(template)
-		workload.Pin.Apply(template)
+		workload.Prefer.Apply(template)
 		if entry := h.entries[ref]; entry != nil && entry.DoNotDisrupt {
 			workload.DoNotDisrupt.Apply(template)
 		}
 	case plan.UnshiftWorkloads:
 		workload.Tolerate.Revert(template)
-		workload.Pin.Revert(template)
+		workload.Prefer.Revert(template)
 	case plan.UntolerateDaemonSets:
 		workload.Tolerate.Revert(template)
 	}

@@ -142,7 +142,7 @@ type Workload struct {
 	DoNotDisrupt bool `json:"doNotDisrupt,omitempty"`
 	// RestartsIn names each phase in which its pods restart once.
 	RestartsIn []string `json:"restartsIn,omitempty"`
-	// MayRespread is set when finalize may evict a few of its pods once more, to restore a hard spread.
+	// MayRespread is set when its shift or finalize may evict a few of its pods once more, to restore a hard spread.
 	MayRespread bool `json:"mayRespread,omitempty"`
 	// Owner is the tool that would revert a change to it.
 	Owner string `json:"owner,omitempty"`

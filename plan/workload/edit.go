@@ -14,7 +14,11 @@ import (
 // MigrationTaintKey keeps workloads off the new nodes until they are shifted.
 const MigrationTaintKey = "karpenter.sh/migrated"
 
-const movedAnnotation = "karpenter-migrate/moved"
+const (
+	movedAnnotation = "karpenter-migrate/moved"
+	// signatureLabel is on no node. It tells our preference from one that the user wrote.
+	signatureLabel = "karpenter-migrate/shift"
+)
 
 // MigrationTaint returns the taint that the new pools carry until cutover.
 func MigrationTaint() corev1.Taint {
@@ -29,7 +33,9 @@ type Edit string
 const (
 	// Tolerate tolerates the migration taint.
 	Tolerate Edit = "tolerate"
-	// Pin requires a Karpenter node.
+	// Prefer asks for a Karpenter node, and lets the pod run on any other.
+	Prefer Edit = "prefer"
+	// Pin requires a Karpenter node. The first release shifted with it; now it is only recognised and removed.
 	Pin Edit = "pin"
 	// DoNotDisrupt adds karpenter.sh/do-not-disrupt.
 	DoNotDisrupt Edit = "do-not-disrupt"
@@ -37,11 +43,20 @@ const (
 	Roll Edit = "roll"
 )
 
+// Shifted reports whether the template has a shift, of this release or of the first.
+func Shifted(template *corev1.PodTemplateSpec) bool {
+	return Tolerate.In(template) && (Prefer.In(template) || Pin.In(template))
+}
+
 // In reports whether the template has the edit.
 func (e Edit) In(template *corev1.PodTemplateSpec) bool {
 	switch e {
 	case Tolerate:
 		return slices.ContainsFunc(template.Spec.Tolerations, isMigrationToleration)
+	case Prefer:
+		affinity := template.Spec.Affinity
+		return affinity != nil && affinity.NodeAffinity != nil &&
+			slices.ContainsFunc(affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution, isPreference)
 	case Pin:
 		return alwaysRequires(&template.Spec, isPin)
 	}
@@ -58,8 +73,13 @@ func (e Edit) Apply(template *corev1.PodTemplateSpec) {
 		template.Spec.Tolerations = append(template.Spec.Tolerations, corev1.Toleration{
 			Key: MigrationTaintKey, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule,
 		})
+	case Prefer:
+		terms := &nodeAffinityOf(&template.Spec).PreferredDuringSchedulingIgnoredDuringExecution
+		*terms = append(*terms, corev1.PreferredSchedulingTerm{Weight: 100, Preference: corev1.NodeSelectorTerm{
+			MatchExpressions: []corev1.NodeSelectorRequirement{onKarpenter, {Key: signatureLabel, Operator: corev1.NodeSelectorOpDoesNotExist}},
+		}})
 	case Pin:
-		RequireNode(&template.Spec, corev1.NodeSelectorRequirement{Key: karpv1.NodePoolLabelKey, Operator: corev1.NodeSelectorOpExists})
+		RequireNode(&template.Spec, onKarpenter)
 	default:
 		metav1.SetMetaDataAnnotation(&template.ObjectMeta, e.annotation(), "true")
 	}
@@ -70,6 +90,14 @@ func (e Edit) Revert(template *corev1.PodTemplateSpec) {
 	switch e {
 	case Tolerate:
 		template.Spec.Tolerations = slices.DeleteFunc(template.Spec.Tolerations, isMigrationToleration)
+	case Prefer:
+		if e.In(template) {
+			terms := &template.Spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
+			if *terms = slices.DeleteFunc(*terms, isPreference); len(*terms) == 0 {
+				*terms = nil
+			}
+			dropEmptyAffinity(&template.Spec)
+		}
 	case Pin:
 		if e.In(template) {
 			unpin(&template.Spec)
@@ -89,13 +117,7 @@ func (e Edit) annotation() string {
 // RequireNode adds a requirement to every alternative of the pod's required node affinity.
 func RequireNode(spec *corev1.PodSpec, requirement corev1.NodeSelectorRequirement) {
 	if len(podspec.NodeTerms(spec)) == 0 {
-		if spec.Affinity == nil {
-			spec.Affinity = &corev1.Affinity{}
-		}
-		if spec.Affinity.NodeAffinity == nil {
-			spec.Affinity.NodeAffinity = &corev1.NodeAffinity{}
-		}
-		spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{
+		nodeAffinityOf(spec).RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{
 			NodeSelectorTerms: []corev1.NodeSelectorTerm{{}},
 		}
 	}
@@ -103,6 +125,17 @@ func RequireNode(spec *corev1.PodSpec, requirement corev1.NodeSelectorRequiremen
 	for i := range terms {
 		terms[i].MatchExpressions = append(terms[i].MatchExpressions, requirement)
 	}
+}
+
+// nodeAffinityOf returns the pod's node affinity, having given it one if it had none.
+func nodeAffinityOf(spec *corev1.PodSpec) *corev1.NodeAffinity {
+	if spec.Affinity == nil {
+		spec.Affinity = &corev1.Affinity{}
+	}
+	if spec.Affinity.NodeAffinity == nil {
+		spec.Affinity.NodeAffinity = &corev1.NodeAffinity{}
+	}
+	return spec.Affinity.NodeAffinity
 }
 
 func unpin(spec *corev1.PodSpec) {
@@ -120,11 +153,15 @@ func unpin(spec *corev1.PodSpec) {
 		unconstrained = unconstrained || len(term.MatchExpressions)+len(term.MatchFields) == 0
 	}
 	// An empty term matches no node, so the whole requirement has to go with it.
-	if !unconstrained {
-		return
+	if unconstrained {
+		spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = nil
+		dropEmptyAffinity(spec)
 	}
-	spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = nil
-	if len(spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution) == 0 {
+}
+
+func dropEmptyAffinity(spec *corev1.PodSpec) {
+	nodes := spec.Affinity.NodeAffinity
+	if nodes.RequiredDuringSchedulingIgnoredDuringExecution == nil && len(nodes.PreferredDuringSchedulingIgnoredDuringExecution) == 0 {
 		spec.Affinity.NodeAffinity = nil
 	}
 	if *spec.Affinity == (corev1.Affinity{}) {
@@ -134,8 +171,14 @@ func unpin(spec *corev1.PodSpec) {
 
 func isMigrationToleration(t corev1.Toleration) bool { return t.Key == MigrationTaintKey }
 
+var onKarpenter = corev1.NodeSelectorRequirement{Key: karpv1.NodePoolLabelKey, Operator: corev1.NodeSelectorOpExists}
+
 func isPin(r corev1.NodeSelectorRequirement) bool {
-	return r.Key == karpv1.NodePoolLabelKey && r.Operator == corev1.NodeSelectorOpExists
+	return r.Key == onKarpenter.Key && r.Operator == onKarpenter.Operator
+}
+
+func isPreference(term corev1.PreferredSchedulingTerm) bool {
+	return slices.ContainsFunc(term.Preference.MatchExpressions, func(r corev1.NodeSelectorRequirement) bool { return r.Key == signatureLabel })
 }
 
 // EditAnnotations returns those of the template's annotations that edits set.

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
@@ -21,6 +22,8 @@ const (
 	// EvictingMark holds how many ready pods each workload had before its pods left the node.
 	EvictingMark = "karpenter-migrate/evicting"
 )
+
+const avoidTaintKey = "karpenter-migrate/avoid"
 
 // Cordon makes the nodes unschedulable.
 func (c *Cluster) Cordon(ctx context.Context, nodes []*corev1.Node) error {
@@ -72,6 +75,29 @@ func (c *Cluster) Release(ctx context.Context, nodes []*corev1.Node) error {
 		return true
 	})
 }
+
+// Discourage has the scheduler avoid these nodes, and no others, where it has a choice. The taint's key is ours, and so its own undo.
+func (c *Cluster) Discourage(ctx context.Context, nodes []*corev1.Node) error {
+	view, err := c.View(ctx)
+	if err != nil {
+		return err
+	}
+	wanted := sets.New[string]()
+	for _, node := range nodes {
+		wanted.Insert(node.Name)
+	}
+	differs := func(node *corev1.Node) bool { return IsDiscouraged(node) != wanted.Has(node.Name) }
+	return c.ChangeNodes(ctx, view.NodesWhere(differs), func(node *corev1.Node) bool {
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == avoidTaintKey })
+		if wanted.Has(node.Name) {
+			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: avoidTaintKey, Effect: corev1.TaintEffectPreferNoSchedule})
+		}
+		return true
+	})
+}
+
+// IsDiscouraged reports whether the node has the taint of Discourage.
+func IsDiscouraged(node *corev1.Node) bool { return HasTaint(node, avoidTaintKey) }
 
 // ChangeNodes patches those of the nodes for which change returns true.
 func (c *Cluster) ChangeNodes(ctx context.Context, nodes []*corev1.Node, change func(*corev1.Node) bool) error {

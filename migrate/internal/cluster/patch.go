@@ -38,9 +38,19 @@ func (c *Cluster) ChangeNode(ctx context.Context, name string, change func(*core
 	return nil
 }
 
-// ChangeWorkload patches a controller. One that is gone needs no change.
+// ChangeWorkload patches a controller, and leaves us out of its field managers. One that is gone needs no change.
 func (c *Cluster) ChangeWorkload(ctx context.Context, ref workload.Ref, change func(Object)) error {
-	return c.changeWorkload(ctx, ref, false, change)
+	var before []metav1.ManagedFieldsEntry
+	err := c.changeWorkload(ctx, ref, false, func(object Object) {
+		// A write that is tried again may have been made, and have taken their fields already.
+		before = append(before, object.GetManagedFields()...)
+		change(object)
+	})
+	if err != nil || len(before) == 0 {
+		return err
+	}
+	// This takes a request of its own, since the API server adds us to any write that changes a field.
+	return c.changeWorkload(ctx, ref, false, func(object Object) { handBack(object, before) })
 }
 
 // TryWorkload asks the API server whether it would accept the change, and stores nothing.

@@ -27,11 +27,12 @@ func (t *trimmer) trim(item runtime.Object) {
 	if !ok {
 		return
 	}
-	// The managers' names tell which tool owns a workload, unless a controller does.
+	// The managers' names tell which tool owns a workload, unless a controller does. Ours is one to remove.
 	var managers []metav1.ManagedFieldsEntry
 	controlled := metav1.GetControllerOfNoCopy(object) != nil
-	if !controlled {
-		for _, entry := range object.GetManagedFields() {
+	_, isPod := item.(*corev1.Pod)
+	for _, entry := range object.GetManagedFields() {
+		if !controlled || !isPod && isOurEntry(entry) {
 			managers = append(managers, metav1.ManagedFieldsEntry{Manager: entry.Manager})
 		}
 	}

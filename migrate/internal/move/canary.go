@@ -31,7 +31,7 @@ func Unproved(r *run.Run, view *cluster.View, pools []string) []string {
 	return lo.Reject(pools, func(pool string, _ int) bool {
 		_, passed := r.Journal.Get(CanaryRecord, pool)
 		return passed || slices.ContainsFunc(view.Workloads.All, func(w *workload.Workload) bool {
-			return workload.Pin.In(w.Template) && runsOn(view, w, pool)
+			return workload.Shifted(w.Template) && runsOn(view, w, pool)
 		})
 	})
 }

@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"context"
-	"time"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
@@ -75,39 +74,4 @@ func rollBatch(ctx context.Context, r *run.Run, view *cluster.View, batch []Chan
 		undone = append(undone, change.undone()...)
 	}
 	return r.Journal.Remove(ctx, undone...)
-}
-
-// Soak waits until each workload has been healthy, with its change, for the whole of the soak time.
-func Soak(ctx context.Context, r *run.Run, changes []Change) error {
-	soak := r.Plan.Settings.Pace.Soak.Duration
-	end := time.Now().Add(soak)
-	healthySince := map[string]time.Time{}
-	return r.Await(ctx, "the soak", func(view *cluster.View) ([]run.Obstacle, error) {
-		var obstacles []run.Obstacle
-		soaking := false
-		for _, change := range changes {
-			w := view.Workloads.Get(change.Ref)
-			since, healthy := healthySince[change.id()]
-			switch {
-			case w == nil || w.Object == nil:
-			case !change.InEffect(w.Template):
-				return nil, run.Reverted(w, "has lost its toleration or its affinity to Karpenter's nodes")
-			case healthy && time.Since(since) >= soak:
-			case w.Ready() < w.Replicas:
-				delete(healthySince, change.id())
-				obstacle := run.Unhealthy(w, w.Ready(), w.Replicas)
-				obstacle.Until = end
-				obstacles = append(obstacles, obstacle)
-			case !healthy:
-				healthySince[change.id()] = time.Now()
-				fallthrough
-			default:
-				soaking = soak > 0
-			}
-		}
-		if soaking {
-			obstacles = append(obstacles, run.Obstacle{What: "the wave has to stay healthy for " + soak.String(), Until: end.Add(soak)})
-		}
-		return obstacles, nil
-	})
 }

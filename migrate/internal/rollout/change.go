@@ -13,7 +13,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
-var allEdits = []workload.Edit{workload.Tolerate, workload.Pin, workload.DoNotDisrupt, workload.Roll}
+var allEdits = []workload.Edit{workload.Tolerate, workload.Prefer, workload.Pin, workload.DoNotDisrupt, workload.Roll}
 
 // Change is the edits to add to one workload's template, and those to remove.
 type Change struct {
@@ -22,14 +22,18 @@ type Change struct {
 	// Phase is the phase whose rollback undoes what is added.
 	Phase string
 
-	// unpinned is the affinity from before Pin.
-	unpinned *corev1.Affinity
+	// before holds the affinity from before each edit of it that is removed.
+	before map[workload.Edit]*corev1.Affinity
+	// ready is how many ready pods the workload has before a shift.
+	ready int32
 }
 
 // undo is the journal's record of one edit.
 type undo struct {
-	// Affinity lets a Pin be undone to the letter: charts often leave an empty one.
+	// Affinity lets an edit of it be undone to the letter: charts often leave an empty one.
 	Affinity *corev1.Affinity `json:"affinity,omitempty"`
+	// Ready is what a shift's gate holds the workload to, however often it is resumed.
+	Ready int32 `json:"ready,omitempty"`
 }
 
 func recordKind(edit workload.Edit) string { return "template/" + string(edit) }
@@ -37,8 +41,13 @@ func recordKind(edit workload.Edit) string { return "template/" + string(edit) }
 // InEffect reports whether the template is as the change would leave it.
 func (c Change) InEffect(template *corev1.PodTemplateSpec) bool {
 	has := func(edit workload.Edit) bool { return edit.In(template) }
-	lacks := func(edit workload.Edit) bool { return !edit.In(template) }
+	lacks := func(edit workload.Edit) bool { return !edit.In(template) && !c.needless(edit, template) }
 	return !slices.ContainsFunc(c.Add, lacks) && !slices.ContainsFunc(c.Remove, has)
+}
+
+// needless reports whether the edit is a preference for what the template will go on requiring.
+func (c Change) needless(edit workload.Edit, template *corev1.PodTemplateSpec) bool {
+	return edit == workload.Prefer && workload.Pin.In(template) && !slices.Contains(c.Remove, workload.Pin)
 }
 
 // Reached reports whether the pod was made from a template with the change.
@@ -48,14 +57,17 @@ func (c Change) Reached(pod *corev1.Pod) bool {
 
 // Edit makes the change in a template.
 func (c Change) Edit(template *corev1.PodTemplateSpec) {
-	for _, edit := range c.Add {
-		edit.Apply(template)
-	}
 	for _, edit := range c.Remove {
-		untouched := edit == workload.Pin && c.unpinned != nil && equality.Semantic.DeepEqual(pinned(c.unpinned), template.Spec.Affinity)
+		before := c.before[edit]
+		untouched := before != nil && equality.Semantic.DeepEqual(edited(before, edit), template.Spec.Affinity)
 		edit.Revert(template)
 		if untouched {
-			template.Spec.Affinity = c.unpinned.DeepCopy()
+			template.Spec.Affinity = before.DeepCopy()
+		}
+	}
+	for _, edit := range c.Add {
+		if !c.needless(edit, template) {
+			edit.Apply(template)
 		}
 	}
 }
@@ -63,9 +75,9 @@ func (c Change) Edit(template *corev1.PodTemplateSpec) {
 // EditObject makes the change in a controller.
 func (c Change) EditObject(object cluster.Object) { c.Edit(workload.TemplateOf(object)) }
 
-func pinned(affinity *corev1.Affinity) *corev1.Affinity {
+func edited(affinity *corev1.Affinity, edit workload.Edit) *corev1.Affinity {
 	template := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Affinity: affinity.DeepCopy()}}
-	workload.Pin.Apply(template)
+	edit.Apply(template)
 	return template.Spec.Affinity
 }
 
@@ -74,13 +86,13 @@ func pinned(affinity *corev1.Affinity) *corev1.Affinity {
 func (c Change) records(template *corev1.PodTemplateSpec) ([]journal.Record, error) {
 	var records []journal.Record
 	for _, edit := range c.Add {
-		exported := workload.Tolerate.In(template) && (edit == workload.Tolerate || edit == workload.Pin)
-		if edit.In(template) && !exported {
+		exported := edit == workload.Tolerate || edit == workload.Prefer
+		if edit.In(template) && !exported || c.needless(edit, template) {
 			continue
 		}
 		var data undo
-		if edit == workload.Pin && !edit.In(template) {
-			data.Affinity = template.Spec.Affinity
+		if edit == workload.Prefer && !edit.In(template) {
+			data = undo{template.Spec.Affinity, c.ready}
 		}
 		record, err := journal.NewRecord(recordKind(edit), c.Ref.String(), c.Phase, data)
 		if err != nil {
@@ -110,13 +122,11 @@ func Undoing(j *journal.Journal, test func(ref workload.Ref, edit workload.Edit,
 			}
 			if _, found := at[ref]; !found {
 				at[ref] = len(changes)
-				changes = append(changes, Change{Ref: ref})
+				changes = append(changes, Change{Ref: ref, before: map[workload.Edit]*corev1.Affinity{}})
 			}
 			change := &changes[at[ref]]
 			change.Remove = append(change.Remove, edit)
-			if edit == workload.Pin {
-				change.unpinned = data.Affinity
-			}
+			change.before[edit] = data.Affinity
 		}
 	}
 	slices.SortFunc(changes, func(a, b Change) int { return a.Ref.Compare(b.Ref) })

@@ -3,111 +3,184 @@ package rollout
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
+	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/evict"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/spread"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
-// respread fixes hard spreads that the batch's rollouts broke. The scheduler counts
-// the old pods when it places the new ones, so 2/2/2 can end as 3/1/2 once they go.
-// Evicting from the fullest domain puts that right, since the replacement has to obey the rule.
+// respread evicts the pods that the batch's rollouts have left in the wrong place.
 func respread(ctx context.Context, r *run.Run, room *capacity.Reserver, batch []Change) error {
-	evictor := evict.New(r, room)
-	evictions := map[workload.Ref]int32{}
-	return r.Await(ctx, "hard spreads to be even", func(view *cluster.View) ([]run.Obstacle, error) {
+	return (&mover{run: r, room: room, batch: batch}).putRight(ctx)
+}
+
+// mover evicts misplaced pods, one of each workload at a time.
+type mover struct {
+	run   *run.Run
+	room  *capacity.Reserver
+	batch []Change
+	// avoided is set in a shift, and returns the old nodes.
+	avoided func(*cluster.View) []*corev1.Node
+
+	evictor *evict.Evictor
+}
+
+// search finds a misplaced pod of a workload.
+type search func(*cluster.View, *workload.Workload) (misplaced, bool)
+
+// attempt is how far the evictions of one workload have come.
+type attempt struct {
+	last      misplaced
+	evictions int32
+	// since is when it began, or last evicted a pod.
+	since   time.Time
+	givenUp bool
+}
+
+// putRight restores hard spreads, moves a shift's stragglers, and sends pods to the zones that their workloads have lost.
+// Only a hard spread can stop a phase, and nothing stops a rollback.
+func (m *mover) putRight(ctx context.Context) error {
+	m.evictor = evict.New(m.run, m.room)
+	err := m.pass(ctx, "", func(view *cluster.View, w *workload.Workload) (misplaced, bool) {
+		if pod, found := uneven(view, w); found || m.avoided == nil {
+			pod.hard = !m.run.Backward
+			return pod, found
+		}
+		return straggler(view, w)
+	})
+	if err != nil || m.run.Backward {
+		return err
+	}
+	view, err := m.run.Cluster.View(ctx)
+	if err != nil {
+		return err
+	}
+	for _, zone := range sets.List(sets.New(lo.Map(view.Nodes, func(node *corev1.Node, _ int) string { return zoneOf(node) })...).Delete("")) {
+		if err := m.pass(ctx, zone, func(view *cluster.View, w *workload.Workload) (misplaced, bool) {
+			return missingFrom(view, w, zone, spread.Zones(m.run.Journal, w.Ref))
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pass evicts what it finds until there is no more. With a zone, it steers the replacements there.
+func (m *mover) pass(ctx context.Context, zone string, find search) error {
+	attempts := map[workload.Ref]*attempt{}
+	err := m.run.Await(ctx, "pods to be where they belong", func(view *cluster.View) ([]run.Obstacle, error) {
 		var all []run.Obstacle
-		for _, change := range batch {
+		for _, change := range m.batch {
 			w := view.Workloads.Get(change.Ref)
 			if w == nil || !restarts(w) {
 				continue
 			}
-			if ready := evictor.Ready(w); evictions[w.Ref] > 0 && ready < w.Replicas {
-				all = append(all, run.Unhealthy(w, ready, w.Replicas))
-				continue
+			if attempts[w.Ref] == nil {
+				attempts[w.Ref] = &attempt{since: time.Now()}
 			}
-			need, uneven := misplaced(view, w)
-			if !uneven {
-				continue
-			}
-			if evictions[w.Ref] >= w.Replicas {
-				return nil, &run.Blocked{Summary: "a hard spread does not hold", Obstacles: []run.Obstacle{{
-					What: fmt.Sprintf("%s is still uneven after %d evictions", w.Ref, evictions[w.Ref]), Fix: "check its topologySpreadConstraints",
-				}}}
-			}
-			obstacles, err := evictor.Try(ctx, view, need, w.Replicas)
-			if err == nil {
-				_, err = evictor.Collect()
-			}
+			obstacles, err := m.advance(ctx, view, w, attempts[w.Ref], zone, find)
 			if err != nil {
 				return nil, err
 			}
-			if evictor.Evicted(need.Pod) {
-				evictions[w.Ref]++
-				r.Say("evicted pod %s to restore the hard spread of %s", cluster.PodName(need.Pod), w.Ref)
-			}
 			all = append(all, obstacles...)
 		}
-		return all, room.Tend(ctx, view)
+		return all, m.room.Tend(ctx, view)
 	})
-}
-
-// misplaced returns a pod that has to move for the workload's hard spreads to hold, and where to.
-func misplaced(view *cluster.View, w *workload.Workload) (capacity.Need, bool) {
-	for _, spread := range w.Template.Spec.TopologySpreadConstraints {
-		// Over hostnames a rollout cannot overfill a domain: some node always has none.
-		if spread.WhenUnsatisfiable != corev1.DoNotSchedule || spread.TopologyKey == corev1.LabelHostname {
-			continue
-		}
-		counts, own := census(view, w, spread)
-		if len(counts) < 2 {
-			continue
-		}
-		domains := slices.Sorted(maps.Keys(counts))
-		slices.SortStableFunc(domains, func(a, b string) int { return int(counts[a] - counts[b]) })
-		if least, most := domains[0], domains[len(domains)-1]; counts[most]-counts[least] > spread.MaxSkew && own[most] != nil {
-			return capacity.Need{Pod: own[most], Workload: w, Domain: map[string]string{spread.TopologyKey: least}}, true
-		}
-	}
-	return capacity.Need{}, false
-}
-
-// census counts the rule's pods in each domain that has one or could take one. own holds one of the workload's in each.
-func census(view *cluster.View, w *workload.Workload, rule corev1.TopologySpreadConstraint) (counts map[string]int32, own map[string]*corev1.Pod) {
-	selector, err := metav1.LabelSelectorAsSelector(rule.LabelSelector)
 	if err != nil {
+		return err
+	}
+	view, err := m.run.Cluster.View(ctx)
+	if err != nil {
+		return err
+	}
+	return m.run.Cluster.Discourage(ctx, m.oldNodes(view))
+}
+
+func (m *mover) oldNodes(view *cluster.View) []*corev1.Node {
+	if m.avoided == nil {
+		return nil
+	}
+	return m.avoided(view)
+}
+
+func (m *mover) advance(ctx context.Context, view *cluster.View, w *workload.Workload, a *attempt, zone string, find search) ([]run.Obstacle, error) {
+	// Half of the timeout, so that it is given up before the wait is.
+	overdue, ready := time.Since(a.since) > m.run.Timeout/2, m.evictor.Ready(w)
+	switch {
+	case a.givenUp:
+		return nil, nil
+	case a.evictions > 0 && ready < w.Replicas && overdue && !a.last.hard:
+		return nil, m.giveUp(ctx, a, "the new pod is not ready")
+	case a.evictions > 0 && ready < w.Replicas:
+		return []run.Obstacle{run.Unhealthy(w, ready, w.Replicas)}, nil
+	}
+	pod, found := find(view, w)
+	if !found {
 		return nil, nil
 	}
-	counted := func(pod *corev1.Pod) bool {
-		return pod.Namespace == w.Ref.Namespace && pod.DeletionTimestamp == nil && !workload.IsFinished(pod) &&
-			selector.Matches(labels.Set(pod.Labels))
+	a.last = pod
+	switch {
+	case w.Ready() < w.Replicas:
+		return nil, m.giveUp(ctx, a, "not all of its pods are ready")
+	case pod.hard && a.evictions >= w.Replicas:
+		return nil, &run.Blocked{Summary: "a hard spread does not hold", Obstacles: []run.Obstacle{{
+			What: fmt.Sprintf("%s is still uneven after %d evictions", w.Ref, a.evictions), Fix: "check its topologySpreadConstraints",
+		}}}
+	case pod.hard:
+	case a.evictions >= w.Replicas:
+		return nil, m.giveUp(ctx, a, "the scheduler chose otherwise after "+wording.Count(int(a.evictions), "eviction"))
+	case len(w.PDBs) > 1 || slices.ContainsFunc(w.PDBs, func(pdb *policyv1.PodDisruptionBudget) bool { return workload.AllowedDisruptions(pdb, w.Replicas) == 0 }):
+		return nil, m.giveUp(ctx, a, "its PDB allows no eviction")
 	}
-	counts, own = map[string]int32{}, map[string]*corev1.Pod{}
-	for _, node := range view.Nodes {
-		domain := node.Labels[rule.TopologyKey]
-		if domain == "" || !cluster.Selects(&w.Template.Spec, node) {
-			continue
-		}
-		if cluster.IsReady(node) && !cluster.IsLeaving(node) && workload.Tolerates(&w.Template.Spec, node.Spec.Taints...) {
-			counts[domain] += 0
-		}
-		for _, pod := range view.PodsOn(node.Name) {
-			if !counted(pod) {
-				continue
-			}
-			counts[domain]++
-			if view.Workloads.Of(pod) == w {
-				own[domain] = pod
-			}
-		}
+	obstacles, err := m.steer(ctx, view, pod, zone)
+	if err == nil && len(obstacles) == 0 {
+		obstacles, err = m.evictor.Try(ctx, view, pod.Need, w.Replicas)
 	}
-	return counts, own
+	if err == nil {
+		_, err = m.evictor.Collect()
+	}
+	switch {
+	case err != nil:
+	case m.evictor.Evicted(pod.Pod):
+		a.evictions, a.since = a.evictions+1, time.Now()
+		m.run.Say("evicted pod %s to %s", cluster.PodName(pod.Pod), pod.aim)
+	case overdue && !pod.hard && len(obstacles) > 0:
+		return nil, m.giveUp(ctx, a, obstacles[0].What)
+	}
+	return obstacles, err
+}
+
+// steer makes room for the pod in the zone, and then discourages the scheduler from any other. It waits until a view shows that.
+func (m *mover) steer(ctx context.Context, view *cluster.View, pod misplaced, zone string) ([]run.Obstacle, error) {
+	if zone == "" {
+		return nil, nil
+	}
+	if obstacles, err := m.room.Reserve(ctx, view, pod.Need); err != nil || len(obstacles) > 0 {
+		return obstacles, err
+	}
+	elsewhere := view.NodesWhere(func(node *corev1.Node) bool {
+		return zoneOf(node) != zone && !cluster.IsLeaving(node) && cluster.Suits(&pod.Pod.Spec, node)
+	})
+	if lo.EveryBy(elsewhere, cluster.IsDiscouraged) {
+		return nil, nil
+	}
+	waiting := []run.Obstacle{{What: "pod " + cluster.PodName(pod.Pod) + " is about to move to " + zone}}
+	return waiting, m.run.Cluster.Discourage(ctx, append(elsewhere, view.NodesWhere(cluster.IsDiscouraged)...))
+}
+
+func (m *mover) giveUp(ctx context.Context, a *attempt, why string) error {
+	a.givenUp = true
+	m.run.Warn("could not %s: %s", a.last.aim, why)
+	return m.room.Cancel(ctx, a.last.Need)
 }

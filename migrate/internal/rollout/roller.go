@@ -62,20 +62,23 @@ func (r *Roller) Advance(ctx context.Context, view *cluster.View, change Change)
 	if err := recordUndo(ctx, r.run, view, change); err != nil {
 		return nil, err
 	}
-	if r.run.LeavesToOwner(w) {
+	if part, left := forOwner(r.run, w, change); left {
 		// The commit may take an hour, and Karpenter would take empty nodes away: hold the room until it arrives.
 		r.asked[change.id()] = true
-	} else {
-		r.made[change.id()] = true
-		if err := r.room.Release(ctx, view, needs...); err != nil {
+		obstacles, err := r.run.Change(ctx, w, part.EditObject)
+		if err != nil {
 			return nil, err
 		}
+		if len(obstacles) > 0 {
+			return toStart(obstacles), nil
+		}
 	}
-	obstacles, err := r.run.Change(ctx, w, change.EditObject)
-	if len(obstacles) == 0 {
-		obstacles = []run.Obstacle{{What: w.Ref.String() + " is starting to roll out"}}
+	r.made[change.id()] = true
+	if err := r.room.Release(ctx, view, needs...); err != nil {
+		return nil, err
 	}
-	return toStart(obstacles), err
+	err := r.run.Cluster.ChangeWorkload(ctx, w.Ref, change.EditObject)
+	return toStart([]run.Obstacle{{What: w.Ref.String() + " is starting to roll out"}}), err
 }
 
 // prepare reserves room for the rollout, and returns what keeps it from starting.

@@ -49,6 +49,15 @@ func Note(ctx context.Context, j *journal.Journal, view *cluster.View) error {
 	return j.Add(ctx, records...)
 }
 
+// Zones returns how many zones the workload ran in before it moved, or 0 if that is not known.
+func Zones(j *journal.Journal, ref workload.Ref) int {
+	var was width
+	if record, found := j.Get(RecordKind, ref.String()); !found || record.Decode(&was) != nil {
+		return 0
+	}
+	return was.Zones
+}
+
 // Narrowed describes each workload that is less widely spread than it was, though it has the pods for it.
 func Narrowed(j *journal.Journal, view *cluster.View) []string {
 	narrowed := []string{}

@@ -17,6 +17,7 @@ import (
 // editNames says what each edit puts in a template.
 var editNames = map[workload.Edit]string{
 	workload.Tolerate:     "the toleration",
+	workload.Prefer:       "the preference for Karpenter's nodes",
 	workload.Pin:          "the affinity to Karpenter's nodes",
 	workload.DoNotDisrupt: "do-not-disrupt",
 	workload.Roll:         "the annotation that moved it",

@@ -66,6 +66,7 @@ var kinds = []struct {
 	{plan.DeleteGroups, deleteGroups},
 	{plan.DeleteAutoscaler, deleteAutoscaler},
 	{removeDropped, removeDroppedPools},
+	{freeStranded, freeStrandedWorkloads},
 }
 
 // Of returns the kind of a step.
@@ -87,7 +88,7 @@ type Task struct {
 // Tasks returns what is left of the phase to the world's round.
 func (w *World) Tasks(phase plan.Phase) ([]Task, error) {
 	var tasks []Task
-	for _, step := range append(oneDrain(phase.Steps), plan.Step{Kind: removeDropped}) {
+	for _, step := range append(oneDrain(phase.Steps), plan.Step{Kind: removeDropped}, plan.Step{Kind: freeStranded}) {
 		kind, err := Of(step)
 		if err != nil {
 			return nil, err

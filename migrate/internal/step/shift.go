@@ -2,10 +2,12 @@ package step
 
 import (
 	"context"
+	"math"
 	"slices"
 
 	"github.com/samber/lo"
 
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/rollout"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
@@ -13,10 +15,10 @@ import (
 )
 
 var shiftWorkloads = Kind{
-	Left: beforeTheirCutover,
+	Left: stillToShift,
 	Diff: func(ctx context.Context, w *World, step plan.Step) ([]plan.Change, error) {
 		changes, err := w.editTemplates(ctx, slices.DeleteFunc(shifts(w.plan, step, ""), func(change rollout.Change) bool {
-			return whyNotShift(w.view.Workloads.Get(change.Ref), change) != ""
+			return rollout.WhyNotShift(w.view.Workloads.Get(change.Ref), change) != ""
 		}))
 		w.taintsNodes = w.taintsNodes || len(changes) > 0
 		return changes, err
@@ -30,7 +32,7 @@ var shiftWorkloads = Kind{
 var unshiftWorkloads = Kind{
 	Left: onlyRecordedOnceFinished,
 	Diff: func(ctx context.Context, w *World, step plan.Step) ([]plan.Change, error) {
-		changes, err := removing(w.journal, isShiftEdit, step, workload.Tolerate, workload.Pin)
+		changes, err := removing(w.journal, isShiftEdit, step, workload.Tolerate, workload.Prefer)
 		if err != nil {
 			return nil, err
 		}
@@ -53,46 +55,35 @@ var unshiftWorkloads = Kind{
 	},
 }
 
-// beforeTheirCutover leaves a workload to the drain once the pools of its groups take any pod.
-func beforeTheirCutover(w *World, _ string, step plan.Step) (plan.Step, bool) {
+// stillToShift leaves a workload to the drain once the pools of its groups take any pod, or a deploy has undone its finished shift.
+func stillToShift(w *World, phase string, step plan.Step) (plan.Step, bool) {
 	waiting := lo.Reject(w.round.Groups, func(group string, _ int) bool { return w.round.Reached(group, plan.Cutover) })
 	late := map[workload.Ref]bool{}
 	for _, planned := range w.plan.Workloads {
 		// With no pod on a group it could be any group's.
 		late[planned.Ref] = len(planned.Groups) > 0 && lo.None(waiting, planned.Groups)
 	}
-	step.Workloads = lo.Reject(step.Workloads, func(ref workload.Ref, _ int) bool { return late[ref] })
+	finished := w.round.Finished(phase) && !w.round.Running(phase)
+	step.Workloads = lo.Reject(step.Workloads, func(ref workload.Ref, _ int) bool {
+		live := w.view.Workloads.Get(ref)
+		return late[ref] || finished && rollout.Recorded(w.journal, ref) && live != nil && !workload.Shifted(live.Template)
+	})
 	return step, len(waiting) > 0 && len(step.Workloads) > 0
 }
 
 func isShiftEdit(ref workload.Ref, edit workload.Edit, _ string) bool {
-	return ref.Kind != workload.DaemonSet && (edit == workload.Tolerate || edit == workload.Pin)
+	return ref.Kind != workload.DaemonSet && (edit == workload.Tolerate || edit == workload.Prefer || edit == workload.Pin)
 }
 
 func shifts(p *plan.Plan, step plan.Step, phase string) []rollout.Change {
 	protected := p.DoNotDisrupt()
-	changes := adding(step, phase, workload.Tolerate, workload.Pin)
+	changes := adding(step, phase, workload.Tolerate, workload.Prefer)
 	for i, change := range changes {
 		if protected[change.Ref] {
-			changes[i].Add = []workload.Edit{workload.Tolerate, workload.Pin, workload.DoNotDisrupt}
+			changes[i].Add = []workload.Edit{workload.Tolerate, workload.Prefer, workload.DoNotDisrupt}
 		}
 	}
 	return changes
-}
-
-// whyNotShift says why a workload that has changed since planning is left to the drain.
-func whyNotShift(w *workload.Workload, change rollout.Change) string {
-	switch {
-	case w == nil || w.Object == nil:
-		return "no longer exists"
-	case change.InEffect(w.Template):
-		return ""
-	case !w.RollsSafely():
-		return "can no longer be rolled out safely, and will move in the drain"
-	case len(w.Pods) > 0 && w.Ready() == 0:
-		return "has no ready pod, and will move in the drain"
-	}
-	return ""
 }
 
 func doShift(ctx context.Context, r *run.Run, step plan.Step) error {
@@ -100,17 +91,37 @@ func doShift(ctx context.Context, r *run.Run, step plan.Step) error {
 	if err != nil {
 		return err
 	}
-	changes := slices.DeleteFunc(shifts(r.Plan, step, r.Phase), func(change rollout.Change) bool {
-		why := whyNotShift(view.Workloads.Get(change.Ref), change)
-		if why != "" {
-			r.Warn("%s %s", change.Ref, why)
+	changes := shifts(r.Plan, step, r.Phase)
+	if at := standInCanary(r, view, changes); at >= 0 {
+		r.Say("no earlier wave has shifted a workload, so %s goes first, as the canary", changes[at].Ref)
+		if err := rollout.Shift(ctx, r, changes[at:at+1]); err != nil {
+			return err
 		}
-		return why != ""
-	})
-	if err := rollout.Roll(ctx, r, changes); err != nil {
-		return err
+		changes = slices.Delete(changes, at, at+1)
 	}
-	return rollout.Soak(ctx, r, changes)
+	return rollout.Shift(ctx, r, changes)
+}
+
+// standInCanary picks the smallest healthy workload of a later wave, if all of those before it were passed over. Otherwise it is -1.
+func standInCanary(r *run.Run, view *cluster.View, changes []rollout.Change) int {
+	var earlier []workload.Ref
+	for _, phase := range r.Plan.Phases[:r.Plan.PhaseIndex(r.Phase)] {
+		for _, step := range phase.Steps {
+			if step.Kind == plan.ShiftWorkloads {
+				earlier = append(earlier, step.Workloads...)
+			}
+		}
+	}
+	if len(earlier) == 0 || len(changes) < 2 || slices.ContainsFunc(earlier, func(ref workload.Ref) bool { return rollout.Recorded(r.Journal, ref) }) {
+		return -1
+	}
+	at, fewest := -1, int32(math.MaxInt32)
+	for i, change := range changes {
+		if w := view.Workloads.Get(change.Ref); rollout.WhyNotShift(w, change) == "" && w.Replicas > 0 && w.Replicas < fewest {
+			at, fewest = i, w.Replicas
+		}
+	}
+	return at
 }
 
 // undoMoves takes out the edits of shifts, and those that a drain made to move a workload by rollout.

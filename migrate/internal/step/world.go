@@ -189,7 +189,7 @@ func (w *World) editTemplates(ctx context.Context, changes []rollout.Change) ([]
 func (w *World) unshiftedPods(nodes []*corev1.Node) (count int) {
 	for _, node := range nodes {
 		for _, pod := range w.view.Tenants(node.Name) {
-			if edited, found := w.workloads[w.view.Workloads.Of(pod).Ref]; !found || !workload.Pin.In(workload.TemplateOf(edited)) {
+			if edited, found := w.workloads[w.view.Workloads.Of(pod).Ref]; !found || !workload.Shifted(workload.TemplateOf(edited)) {
 				count++
 			}
 		}

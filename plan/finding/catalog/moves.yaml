@@ -71,8 +71,31 @@
   title: A workload is not in the wave that the config gives it
   why: >-
     A workload is shifted only where a rollout is safe; otherwise it moves in the
-    drain. One whose hard spread counts tainted nodes always goes first.
+    drain. One whose hard spread would count a domain of tainted nodes alone always goes first.
   fix: Change the workload as the message suggests, or change the wave.
+- code: unwell-not-shifted
+  severity: warning
+  title: A workload that is not healthy joins no wave
+  why: >-
+    A wave proves the new nodes by staying healthy on them. A workload that is short
+    of ready pods already proves nothing, and its rollout may never finish.
+  fix: To have it shifted, fix it and plan again.
+- code: owned-not-shifted
+  severity: info
+  title: The default waves leave out what an owner would put back
+  why: >-
+    Argo CD and Flux undo a patch that their source does not have, which would restart
+    the pods for nothing. The drain moves them by eviction, with no patch.
+  fix: "To shift them, list them under waves in the config, and use `apply --gitops`."
+- code: cordon-suits-better
+  severity: warning
+  title: The cordon strategy suits this cluster better
+  why: >-
+    The taint strategy pays for its waves with a toleration on DaemonSets and a second
+    restart. Where self-healing owners hold the DaemonSets or most workloads, that takes
+    a commit for each and proves little. With cordon no placement is patched, and the
+    first node of the drain is the canary.
+  fix: "Set strategy: cordon in the config."
 - code: downtime-needs-consent
   severity: blocker
   phase: drain

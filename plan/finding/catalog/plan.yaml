@@ -121,7 +121,8 @@
   title: A controller may put back what the plan patches
   why: >-
     Argo CD, Flux and operators undo changes that their source does not have. That
-    restarts pods again, or starts Cluster Autoscaler again, and apply then stops.
+    restarts pods again, or starts Cluster Autoscaler again. A lost shift is left to the
+    drain; for any other change, apply stops.
   fix: "Use `apply --gitops` and commit each change that it prints, or pause self-healing. strategy: cordon patches far less."
 - code: upgrade-may-revert-patches
   severity: info

@@ -141,7 +141,7 @@ func (m mover) isEvicted() bool {
 func (m mover) pinsNode() string {
 	const afterwards = "Karpenter will never be able to consolidate or replace its nodes."
 	if m.MayRespread {
-		return "Finalize will stop if its rollout leaves the hard spread uneven, since that takes an eviction to fix. " + afterwards
+		return "The shift or finalize will stop if its rollout leaves the hard spread uneven, since that takes an eviction to fix. " + afterwards
 	}
 	return "The drain need not evict it, but " + afterwards
 }

@@ -71,7 +71,7 @@ func TestBudgets(t *testing.T) {
 		}},
 		{"pdb-pins-node", "its only pod", all(replicas(1), bound(`minAvailable: 1`)), misses{"a second replica": replicas(2)}},
 		{"pdb-pins-node", "more than one", all(secondPDB, shifts), misses{"one PDB": noBudget}},
-		{"pdb-pins-node", "Finalize will stop", all(bound(`maxUnavailable: 0`), shifts, func(c *cluster) { c.mayRespread = true }), nil},
+		{"pdb-pins-node", "finalize will stop", all(bound(`maxUnavailable: 0`), shifts, func(c *cluster) { c.mayRespread = true }), nil},
 		{"pdb-spent", "2 of 3 pods", status(`{expectedPods: 3, currentHealthy: 2}`), misses{
 			"it has room left": status(`{expectedPods: 3, currentHealthy: 2, disruptionsAllowed: 1}`),
 			"no status":        status(`{}`),

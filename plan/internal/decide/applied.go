@@ -26,7 +26,7 @@ type applied struct {
 	pools   []*karpv1.NodePool
 	classes []*awsv1.EC2NodeClass
 	pdbs    []*policyv1.PodDisruptionBudget
-	// patched holds the workloads that carry the migration's toleration.
+	// patched holds the workloads that carry the migration's toleration, or its preference.
 	patched map[workload.Ref]bool
 }
 
@@ -105,16 +105,19 @@ func outsideNamespace[T metav1.Object](objects []T) []T {
 func unpatched[T metav1.Object](objects []T, kind string, deepCopy func(T) T, patched map[workload.Ref]bool) []T {
 	objects = slices.Clone(objects)
 	for i, object := range objects {
-		// A pin that comes without our toleration is the user's own.
-		if !workload.Tolerate.In(workload.TemplateOf(object)) {
+		template := workload.TemplateOf(object)
+		if !workload.Tolerate.In(template) && !workload.Prefer.In(template) {
 			continue
 		}
 		patched[workload.Ref{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}] = true
 		objects[i] = deepCopy(object)
-		workload.Tolerate.Revert(workload.TemplateOf(objects[i]))
-		if kind != workload.DaemonSet {
-			workload.Pin.Revert(workload.TemplateOf(objects[i]))
+		template = workload.TemplateOf(objects[i])
+		// A pin that comes without our toleration is the user's own.
+		if kind != workload.DaemonSet && workload.Tolerate.In(template) {
+			workload.Pin.Revert(template)
 		}
+		workload.Tolerate.Revert(template)
+		workload.Prefer.Revert(template)
 	}
 	return objects
 }

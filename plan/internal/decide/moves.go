@@ -56,6 +56,8 @@ type Workload struct {
 	confined string
 	// patched is set when it carries the migration's toleration already.
 	patched bool
+	// leftToOwner is set when it joins no default wave only because its owner would revert the patch.
+	leftToOwner bool
 }
 
 // NeedsPools reports whether the round's pools must be able to host the workload: it moves there, or has done so.
@@ -93,7 +95,8 @@ func ForWorkloads(in *Input, groups *Groups) (*Moves, []finding.Finding) {
 			findings = append(findings, p.decideAnnotation(w))
 		}
 	}
-	return &Moves{All: all, Overlaps: p.overlaps(all), waves: waves, pdbs: protection.PDBs, earlierPDBs: earlierPDBs}, findings
+	moves := &Moves{All: all, Overlaps: p.overlaps(all), waves: waves, pdbs: protection.PDBs, earlierPDBs: earlierPDBs}
+	return moves, append(findings, p.adviseOnOwners(moves)...)
 }
 
 // Refs lists the workloads that are wanted.

@@ -119,14 +119,15 @@ func (p phaser) poolsToProbe() []string {
 func (p phaser) shiftPhase(i int) planfile.Phase {
 	workloads := wording.Count(len(p.moves.waves[i]), "workload")
 	return planfile.Phase{
-		Name:    shiftName(i),
-		Summary: "Bring up nodes in every zone that the wave uses, then roll " + workloads + " onto them.",
+		Name: shiftName(i),
+		Summary: "Bring up nodes in every zone that the wave uses, then roll " + workloads + " onto them. " +
+			"A few pods may move once more, to reach them or to keep a zone.",
 		Steps: []planfile.Step{{Kind: planfile.ShiftWorkloads, Workloads: p.moves.waves[i],
-			Summary: "Give " + workloads + " the toleration and a required affinity to Karpenter's nodes",
+			Summary: "Give " + workloads + " the toleration and a preferred affinity to Karpenter's nodes",
 			Undo:    "Remove the toleration and the affinity"}},
-		Gate: fmt.Sprintf("Each workload is rolled out on Karpenter's nodes with its hard spread intact, and stays healthy for %s.",
+		Gate: fmt.Sprintf("Each workload is rolled out on Karpenter's nodes with its hard spread intact, and stays as healthy as it was for %s.",
 			p.Config.Pace.Soak.Duration),
-		Undo: "Make room in the groups, then remove the patches, which rolls the workloads back.",
+		Undo: "Make room in the groups, then move the workloads back and remove the patches.",
 	}
 }
 

@@ -44,6 +44,16 @@ type domains struct {
 	known map[[2]string][]string
 }
 
+// exposures describes each hard spread of the workload that would count a domain of tainted nodes alone.
+func (d domains) exposures(w *Workload) (found []string) {
+	for _, c := range d.exposedSpreads(w) {
+		if domain := d.taintedOnly(w, c); domain != "" {
+			found = append(found, c.TopologyKey+" would count "+domain)
+		}
+	}
+	return found
+}
+
 // taintedOnly describes a domain of the rule that only tainted nodes would make up, or returns "".
 func (d domains) taintedOnly(w *Workload, c corev1.TopologySpreadConstraint) string {
 	if c.TopologyKey == corev1.LabelHostname {
@@ -88,16 +98,15 @@ func (d domains) of(target *placement.Target, key string) []string {
 	return values
 }
 
-// decideRespread announces the evictions that may follow the rollout in finalize. The
-// shift needs none: its affinity keeps the old pods' nodes out of the count.
+// decideRespread announces the evictions that may follow the rollouts of the shift and of finalize.
 func decideRespread(w *Workload) []finding.Finding {
 	for _, c := range w.Template.Spec.TopologySpreadConstraints {
 		if c.WhenUnsatisfiable == corev1.DoNotSchedule && c.TopologyKey != corev1.LabelHostname &&
 			!slices.Contains(c.MatchLabelKeys, appsv1.DefaultDeploymentUniqueLabelKey) {
 			w.Planned.MayRespread = true
 			return []finding.Finding{finding.New("spread-may-need-evictions", w.Ref.String(),
-				"Its hard spread over %s counts the old pods during a rollout, so the one in finalize can end uneven. "+
-					"Pods are then evicted until it is even, and those restart a third time.", c.TopologyKey)}
+				"Its hard spread over %s counts the old pods during a rollout, so those of the shift and of finalize can end uneven. "+
+					"Pods are then evicted until it is even, and those restart once more.", c.TopologyKey)}
 		}
 	}
 	return nil

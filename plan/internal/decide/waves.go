@@ -2,7 +2,9 @@ package decide
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,6 +17,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/waves"
 	"github.com/karpentermigrate/karpenter-migrate/plan/planfile"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -26,23 +29,51 @@ func (p placer) assignWaves(all []*Workload) ([][]workload.Ref, []finding.Findin
 	var findings []finding.Finding
 	domains, pastCutover := domains{placer: p, known: map[[2]string][]string{}}, p.pastCutover()
 	for _, w := range all {
-		spreads := p.exposedSpreads(w)
-		c := waves.Candidate{Workload: w.Workload, Urgent: len(spreads) > 0, Obstacle: p.shiftObstacle(w, len(spreads) > 0)}
-		candidates = append(candidates, c)
-		if c.Obstacle == "" || pastCutover {
-			continue
-		}
-		for _, spread := range spreads {
-			if domain := domains.taintedOnly(w, spread); domain != "" {
+		exposures := domains.exposures(w)
+		c := waves.Candidate{Workload: w.Workload, Urgent: len(exposures) > 0, Obstacle: p.shiftObstacle(w, len(exposures) > 0)}
+		switch {
+		case c.Obstacle == "" && (c.Urgent || w.patched):
+		case c.Obstacle == "" && waves.Unwell(w.Workload):
+			c.Obstacle = fmt.Sprintf("only %d of its %d pods are ready", w.Ready(), w.Replicas)
+			findings = append(findings, finding.New("unwell-not-shifted", w.Ref.String(), "It joins no wave, because %s. It moves in the drain.", c.Obstacle))
+		case c.Obstacle == "" && len(p.Config.Waves) == 0 && w.Owner().Reverts:
+			c.Obstacle, w.leftToOwner = w.Owner().Tool+" would undo the patch", true
+		case c.Obstacle != "" && !pastCutover:
+			for _, exposure := range exposures {
 				findings = append(findings, finding.New("spread-counts-tainted-nodes", w.Ref.String(),
-					"Its hard spread over %s would count %s, where it cannot run until cutover, so its new pods could stay Pending. "+
-						"It cannot join the first wave: %s.",
-					spread.TopologyKey, domain, c.Obstacle))
+					"Its hard spread over %s, where it cannot run until cutover, so its new pods could stay Pending. "+
+						"It cannot join the first wave: %s.", exposure, c.Obstacle))
 			}
 		}
+		candidates = append(candidates, c)
 	}
 	assigned, ofWishes := waves.Assign(candidates, p.Config.Waves)
 	return assigned, append(findings, ofWishes...)
+}
+
+// adviseOnOwners names what the default waves leave out, and says when the taint costs more than it gives.
+func (p placer) adviseOnOwners(m *Moves) (findings []finding.Finding) {
+	names := func(refs []workload.Ref) string {
+		return wording.List(lo.Map(refs, func(ref workload.Ref, _ int) string { return ref.String() }))
+	}
+	leftOut := m.Refs(func(w *Workload) bool { return w.leftToOwner })
+	if len(leftOut) > 0 {
+		findings = append(findings, finding.New("owned-not-shifted", finding.ClusterSubject,
+			"The waves leave out what a self-healing owner would put back. It moves once, in the drain: %s.", names(leftOut)))
+	}
+	var reasons []string
+	if shifted := len(slices.Concat(m.waves...)); len(leftOut) > shifted {
+		reasons = append(reasons, fmt.Sprintf("self-healing owners keep %d of the %d workloads that could be shifted out of the waves", len(leftOut), len(leftOut)+shifted))
+	}
+	if sets := m.Refs(func(w *Workload) bool { return w.GetsToleration && w.Owner().Reverts }); len(sets) > 0 {
+		reasons = append(reasons, "an owner would take the toleration off "+names(sets))
+	}
+	// Once there are pools, the strategy cannot change.
+	if len(reasons) > 0 && !slices.ContainsFunc(p.applied.pools, func(pool *karpv1.NodePool) bool { return !isFinalized(pool) }) {
+		findings = append(findings, finding.New("cordon-suits-better", finding.ClusterSubject,
+			"strategy: cordon suits this cluster better, because %s.", strings.Join(reasons, ", and ")))
+	}
+	return findings
 }
 
 // pastCutover reports whether the round's pools take any pod already.

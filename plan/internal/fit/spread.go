@@ -27,9 +27,9 @@ func (c *cluster) spreadCeilings(t *tenant, spread *corev1.TopologySpreadConstra
 	if t.Shift == "" {
 		return []*ceiling{s.ceiling(planfile.Drain, func(*host) bool { return true })}
 	}
-	// The shift's own affinity hides the old nodes, until finalize takes it off again.
+	// A shifted pod may stay in the domain of a node that is yet to be drained, so only the others can hold it back.
 	return []*ceiling{
-		s.ceiling(t.Shift, func(*host) bool { return !s.honorsAffinity() }),
+		s.ceiling(t.Shift, func(h *host) bool { return !h.drained() }),
 		s.ceiling(planfile.Finalize, func(h *host) bool { return !h.drained() || h.group.Floor > 0 }),
 	}
 }
@@ -106,7 +106,7 @@ func (s *spreading) ceiling(phase string, present func(*host) bool) *ceiling {
 	for domain := range usable {
 		limit.pods += max(lowest+int(s.MaxSkew)-peers[domain], 0)
 	}
-	limit.countsOldPods = !rule.perRevision() && (phase != t.Shift || !s.honorsAffinity())
+	limit.countsOldPods = !rule.perRevision()
 	return limit
 }
 

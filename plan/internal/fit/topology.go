@@ -105,7 +105,7 @@ func (c *cluster) reach(t *tenant, key string, enough func(sets.Set[string]) boo
 			return domains, true
 		}
 	}
-	// A shifted pod must be on one of Karpenter's nodes; any other may also use a node that stays.
+	// A shift makes room only on Karpenter's nodes; any other may also use a node that stays.
 	if t.Shift == "" && len(domains) > 0 {
 		for domain, hosts := range c.hostsByDomain(key) {
 			if !domains.Has(domain) && slices.ContainsFunc(hosts, func(h *host) bool { return !h.drained() && h.admits(r.placement) }) {

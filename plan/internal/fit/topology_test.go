@@ -49,7 +49,7 @@ var spreadPairs = []pair{
 		s.pod().NodeSelector = map[string]string{"team": "general"}
 		spread(s.pod(), "web", zoneKey).NodeAffinityPolicy = pick(trouble, new(corev1.NodeInclusionPolicyIgnore), nil)
 	}},
-	{"a standby node counts again once the shift's affinity is gone", "fit-spread", "finalize", "because of node old-0", func(s *scene, trouble bool) {
+	{"a standby node still counts in finalize", "fit-spread", "finalize", "because of node old-0", func(s *scene, trouble bool) {
 		old := s.keptGroup("old", zoneD)
 		old.Kept, old.Floor = false, pick(trouble, 1, 0)
 		s.fourPods()

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/karpentermigrate/karpenter-migrate/plan/config"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/protect"
@@ -51,6 +53,13 @@ func Obstacle(w *workload.Workload) string {
 		return "its rollout is looser than its PDB"
 	}
 	return ""
+}
+
+// Unwell reports whether the workload is short of ready pods, and the input shows one that is not ready.
+func Unwell(w *workload.Workload) bool {
+	return w.Ready() < w.Replicas && slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool {
+		return pod.Status.Phase != "" && pod.DeletionTimestamp == nil && !workload.IsReady(pod)
+	})
 }
 
 // Assign returns the waves, none of them empty. With none configured they are a canary and the rest.
