@@ -88,8 +88,11 @@ func TestAJournalOfTheSecondFormatRollsBack(t *testing.T) {
 		afterFirst := factsOf(s.settled())
 		s.replanWith("")
 		lo.Must0(s.runAs(operator, migrate.Options{}, through(plan.Finalize)))
-		if unfrozen := written.Difference(recordKinds(frozenJournal("v1"))).Difference(recordKinds(frozenJournal("v2"))); len(unfrozen) > 0 {
-			s.t.Errorf("no frozen journal has a record of kind %v; add another sample", sets.List(unfrozen))
+		for _, sample := range []string{"v1", "v2", "v2-class"} {
+			written = written.Difference(recordKinds(frozenJournal(sample)))
+		}
+		if len(written) > 0 {
+			s.t.Errorf("no frozen journal has a record of kind %v; add another sample", sets.List(written))
 		}
 		must(pages.Update(s.t.Context(), frozenJournal("v2"), metav1.UpdateOptions{}))
 

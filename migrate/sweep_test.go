@@ -99,6 +99,9 @@ func rollAllTheWayBack(s *simulated, point interruption) {
 	}
 	s.run(backTo(""))
 	s.assertAsItBegan()
+	if s.ownClass() != nil {
+		s.t.Error("the placeholders' PriorityClass is left")
+	}
 }
 
 func planAgainAndResume(s *simulated, point interruption) {

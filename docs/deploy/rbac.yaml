@@ -100,6 +100,14 @@ rules:
   - apiGroups: [karpenter.sh]
     resources: [nodeclaims]
     verbs: [list, delete]
+  # For the placeholder pods. Not needed if you create the class yourself; see ../placeholders.md.
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [create]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    resourceNames: [karpenter-migrate]
+    verbs: [delete]
   # For retire. Add your Cluster Autoscaler's name if it is another.
   - apiGroups: [apps]
     resources: [deployments]

@@ -43,6 +43,8 @@ type Reserver struct {
 	run   *run.Run
 	pools []*karpv1.NodePool
 	held  map[string]reservation
+	// class names the placeholders' PriorityClass, once the first has needed it.
+	class *string
 	// used is set by the first placeholder. Until then no pod is moving, and no node needs holding.
 	used bool
 	// settled is since when each group has had every node it was asked for.
@@ -156,12 +158,8 @@ func (c *Reserver) hold(ctx context.Context, view *cluster.View, key string, bui
 	}
 	// A new name each time, so that a view can never confuse it with one just deleted.
 	pod.Name = "placeholder-" + rand.String(12)
-	err = c.run.Cluster.Write(ctx, func(ctx context.Context) error {
-		_, err := c.run.Cluster.Kube.CoreV1().Pods(plan.Namespace).Create(ctx, pod, metav1.CreateOptions{})
-		return cluster.Made(err)
-	})
-	if err != nil {
-		return nil, false, fmt.Errorf("creating a placeholder pod in the namespace %s: %w", plan.Namespace, err)
+	if err := c.create(ctx, pod); err != nil {
+		return nil, false, err
 	}
 	c.held[key], c.used = reservation{pod: pod, created: time.Now()}, true
 	return pod, false, nil

@@ -47,7 +47,7 @@ var writes = []access{
 }
 
 func (c *checker) kubernetesPermissions(ctx context.Context) ([]Check, error) {
-	needed := writes
+	needed := slices.Concat(writes, c.classAccess(ctx))
 	if ca := c.Plan.Autoscaler; c.phase.Name == plan.Retire && ca != nil && len(ca.NarrowTo) == 0 {
 		needed = append(slices.Clip(needed), access{"apps", "deployments", ca.Deployment.Namespace, []string{"delete"}})
 	}

@@ -81,6 +81,7 @@ var checks = []struct {
 	{"kubernetes-permissions", true, (*checker).kubernetesPermissions},
 	{"aws-permissions", true, (*checker).awsPermissions},
 	{"node-access", true, (*checker).nodeAccess},
+	{"placeholders", true, (*checker).placeholders},
 	{"clashes", false, (*checker).clashes},
 	{"quota", true, (*checker).quota},
 	{"consent", false, (*checker).consent},

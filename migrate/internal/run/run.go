@@ -38,6 +38,8 @@ type Run struct {
 	Phase string
 	// Backward is set in a rollback, when pods move to the node groups.
 	Backward bool
+	// BorrowsClass is set once a rollback has said that its placeholders cannot have their own PriorityClass.
+	BorrowsClass bool
 	// GitOps leaves changes to owned objects to their owners.
 	GitOps bool
 	// Timeout is how long a wait may go without progress.

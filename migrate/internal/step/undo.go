@@ -73,6 +73,7 @@ func Undo(r *run.Run, to Target) ([]Action, error) {
 		}
 		all = append(all, actions...)
 	}
+	all = append(all, removingClass(r, to)...)
 	slices.SortStableFunc(all, func(a, b Action) int { return cmp.Compare(a.stage, b.stage) })
 	return all, nil
 }
