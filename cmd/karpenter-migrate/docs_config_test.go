@@ -64,7 +64,7 @@ func (s configSource) writeRows(t *testing.T, out *strings.Builder, prefix strin
 		switch kind := value.Kind(); {
 		case kind == reflect.Struct:
 			s.writeRows(t, out, prefix+name+".", value)
-		case kind == reflect.Map:
+		case kind == reflect.Map && field.Type.Elem().Kind() == reflect.Struct:
 			s.writeRows(t, out, prefix+name+".NAME.", reflect.Zero(field.Type.Elem()))
 		case kind == reflect.Slice && field.Type.Elem().Kind() == reflect.Struct:
 			s.writeRows(t, out, prefix+name+"[].", reflect.Zero(field.Type.Elem()))

@@ -47,6 +47,8 @@ type Config struct {
 	Consent []Consent `json:"consent,omitempty"`
 	// Waive lists the findings that you accept.
 	Waive []Waiver `json:"waive,omitempty"`
+	// PlaceholderLabels are added to the migration's own pods, for an admission policy that asks for labels.
+	PlaceholderLabels map[string]string `json:"placeholderLabels,omitempty"`
 	// Pace sets how fast the migration goes.
 	Pace Pace `json:"pace,omitzero"`
 }

@@ -67,6 +67,9 @@ func (c Config) firstProblem() *problem {
 	for _, name := range slices.Sorted(maps.Keys(c.Groups)) {
 		problems = append(problems, c.Groups[name].firstProblem("groups."+name))
 	}
+	for _, key := range slices.Sorted(maps.Keys(c.PlaceholderLabels)) {
+		problems = append(problems, label("placeholderLabels."+key, key, c.PlaceholderLabels[key]))
+	}
 	for i, wave := range c.Waves {
 		problems = append(problems, wave.firstProblem(fmt.Sprintf("waves[%d]", i)))
 	}
@@ -150,6 +153,15 @@ func (p Pace) firstProblem() *problem {
 		require(p.Timeout == nil || p.Timeout.Duration > 0, "pace.timeout", "must be more than zero"),
 		require(p.JobTimeout == nil || p.JobTimeout.Duration >= 0, "pace.jobTimeout", "cannot be negative"),
 		require(!strings.ContainsAny(p.PlaceholderImage, " \t\n"), "pace.placeholderImage", "cannot hold spaces"),
+	)
+}
+
+func label(at, key, value string) *problem {
+	const form = "at most 63 letters, digits, dots, dashes and underscores, with a letter or digit at each end"
+	return cmp.Or(
+		require(len(validation.IsQualifiedName(key)) == 0, at, "is no label key; write %s, after an optional prefix such as example.com/", form),
+		require(key != "app.kubernetes.io/managed-by" && !strings.HasPrefix(key, "karpenter-migrate/"), at, "is set by the migration itself; remove it"),
+		require(len(validation.IsValidLabelValue(value)) == 0, at, "cannot be %q; write %s", value, form),
 	)
 }
 

@@ -56,6 +56,8 @@ type Settings struct {
 	Consent    []config.Consent  `json:"consent,omitempty"`
 	// Only holds the patterns that chose this round's groups. Empty means all of them.
 	Only []string `json:"only,omitempty"`
+	// PlaceholderLabels are added to the migration's own pods.
+	PlaceholderLabels map[string]string `json:"placeholderLabels,omitempty"`
 }
 
 // Karpenter is the release that the manifests are written for.

@@ -120,9 +120,7 @@ func (c *Reserver) fence(ctx context.Context, view *cluster.View, need Need) err
 	}
 	for _, node := range view.NodesWhere(cluster.IsLeaving) {
 		_, _, err := c.hold(ctx, view, node.Name+" "+need.Workload.Ref.String(), func() (*corev1.Pod, error) {
-			pod := c.idlePod("fence")
-			pod.Spec.NodeName = node.Name
-			pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+			pod := c.fenceOn(node.Name)
 			pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
 				RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{replicasOf(need.Pod, need.Workload)},
 			}}
@@ -133,4 +131,10 @@ func (c *Reserver) fence(ctx context.Context, view *cluster.View, need Need) err
 		}
 	}
 	return nil
+}
+
+func (c *Reserver) fenceOn(node string) *corev1.Pod {
+	pod := c.idlePod("fence")
+	pod.Spec.NodeName, pod.Spec.Tolerations = node, []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	return pod
 }

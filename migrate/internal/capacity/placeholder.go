@@ -129,14 +129,7 @@ func capacityTypeOf(node *corev1.Node) string {
 }
 
 func requirementsOf(pod *corev1.Pod) corev1.ResourceRequirements {
-	wanted := corev1.ResourceRequirements{Requests: resource.PodRequests(pod, resource.PodResourcesOptions{}), Limits: corev1.ResourceList{}}
-	for name, quantity := range wanted.Requests {
-		// GPUs, huge pages and the like are refused without an equal limit.
-		if name != corev1.ResourceCPU && name != corev1.ResourceMemory && name != corev1.ResourceEphemeralStorage {
-			wanted.Limits[name] = quantity
-		}
-	}
-	return wanted
+	return withLimits(resource.PodRequests(pod, resource.PodResourcesOptions{}))
 }
 
 func hostPortsOf(pod *corev1.Pod) []corev1.ContainerPort {

@@ -26,6 +26,7 @@ const (
 	ClassRecord = "priority-class"
 
 	classSubject = "PriorityClass/" + ClassName
+	allowIt      = "allow that; docs/permissions.md has the least that is needed"
 	// defaultCutoff is Cluster Autoscaler's.
 	defaultCutoff = -10
 	// highestPriority is the most that a class other than the built-in ones may have.
@@ -47,7 +48,7 @@ func cutoffOf(p *plan.Plan) int32 {
 // reserved room. With more, an important pod that finds no room would preempt a real pod and spare a placeholder.
 func ownClass(p *plan.Plan) *schedulingv1.PriorityClass {
 	return &schedulingv1.PriorityClass{
-		ObjectMeta:       metav1.ObjectMeta{Name: ClassName, Labels: map[string]string{plan.ManagedByLabel: plan.ManagedBy}},
+		ObjectMeta:       metav1.ObjectMeta{Name: ClassName, Labels: ownLabels(p)},
 		Value:            max(0, cutoffOf(p)),
 		PreemptionPolicy: ptr.To(corev1.PreemptNever),
 		Description:      "For the placeholder pods of karpenter-migrate, which must never preempt.",
@@ -125,7 +126,7 @@ func ensureClass(ctx context.Context, r *run.Run) (string, error) {
 		if err = createClass(ctx, r); !isRefusal(err) {
 			return ClassName, err
 		}
-		obstacle = run.Obstacle{What: err.Error(), Fix: "allow that; docs/permissions.md has the least that is needed"}
+		obstacle = run.Obstacle{What: err.Error(), Fix: allowIt}
 	}
 	if !r.Backward {
 		return "", &run.Blocked{Summary: "the placeholders have no PriorityClass", Obstacles: []run.Obstacle{obstacle}}

@@ -14,7 +14,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
-	"k8s.io/utils/ptr"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
@@ -247,30 +246,6 @@ func deletePlaceholder(ctx context.Context, c *cluster.Cluster, name string) err
 		return fmt.Errorf("deleting the placeholder pod %s: %w", name, err)
 	}
 	return nil
-}
-
-// idlePod returns a pod that does nothing, and passes the restricted Pod Security Standard.
-func (c *Reserver) idlePod(label string) *corev1.Pod {
-	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: plan.Namespace,
-			Labels:    map[string]string{plan.ManagedByLabel: plan.ManagedBy, cluster.PlaceholderLabel: label},
-		},
-		Spec: corev1.PodSpec{
-			AutomountServiceAccountToken:  ptr.To(false),
-			EnableServiceLinks:            ptr.To(false),
-			TerminationGracePeriodSeconds: ptr.To[int64](0),
-			SecurityContext: &corev1.PodSecurityContext{
-				RunAsNonRoot: ptr.To(true), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-			},
-			Containers: []corev1.Container{{
-				Name: "pause", Image: c.run.Plan.Settings.Pace.PlaceholderImage,
-				SecurityContext: &corev1.SecurityContext{
-					AllowPrivilegeEscalation: ptr.To(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-				},
-			}},
-		},
-	}
 }
 
 // ShortHash makes a label value or a name part out of any text.

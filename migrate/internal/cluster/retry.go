@@ -50,7 +50,7 @@ func Retry(ctx context.Context, request func(context.Context) error) error {
 		switch {
 		case apierrors.IsUnauthorized(err):
 			return fmt.Errorf("the API server no longer accepts your credentials; renew them: %w", err)
-		case deniedByRBAC(err) && time.Now().Before(doubtUntil):
+		case DeniedByRBAC(err) && time.Now().Before(doubtUntil):
 		case !mayPass(err):
 			return err
 		case time.Now().After(deadline):
@@ -64,7 +64,8 @@ func Retry(ctx context.Context, request func(context.Context) error) error {
 	}
 }
 
-func deniedByRBAC(err error) bool {
+// DeniedByRBAC tells a lack of permission from a refusal by admission, which has the same code.
+func DeniedByRBAC(err error) bool {
 	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "is forbidden: User ")
 }
 

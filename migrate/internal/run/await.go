@@ -9,6 +9,7 @@ import (
 
 	"github.com/samber/lo"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 const (
@@ -33,6 +34,9 @@ type Obstacle struct {
 	Patience time.Duration
 	// Detail looks deeper for the cause. It is called only when the wait gives up.
 	Detail func(context.Context) string
+
+	// short is a workload that lacks pods, for no reason that a view shows.
+	short *workload.Ref
 }
 
 // Blocked is the error of a run that cannot go on until its obstacles are fixed.
@@ -95,7 +99,7 @@ func (r *Run) await(ctx context.Context, what string, soonest time.Duration, tur
 		}
 		last = left
 		if time.Now().After(r.deadline(progressed, obstacles)) {
-			return giveUp(ctx, what, time.Since(progressed), obstacles)
+			return r.giveUp(ctx, what, time.Since(progressed), obstacles)
 		}
 		if quiet := time.Since(spoke); news && quiet >= quietFor || quiet >= remindEvery {
 			spoke, news = time.Now(), false
@@ -139,11 +143,16 @@ func headline(obstacles []Obstacle) string {
 	return fmt.Sprintf("%s (and %d more)", obstacles[0].What, len(obstacles)-1)
 }
 
-func giveUp(ctx context.Context, what string, waited time.Duration, obstacles []Obstacle) error {
+func (r *Run) giveUp(ctx context.Context, what string, waited time.Duration, obstacles []Obstacle) error {
 	// What the operator can fix comes first.
 	fixable, rest := lo.FilterReject(obstacles, func(obstacle Obstacle, _ int) bool { return obstacle.Fix != "" })
 	obstacles = lo.UniqBy(append(fixable, rest...), func(obstacle Obstacle) string { return obstacle.What })
 	for i := range obstacles[:min(len(obstacles), shownAtMost)] {
+		if ref := obstacles[i].short; ref != nil {
+			if message := r.lastFailedCreate(ctx, *ref, time.Now().Add(-waited-eventsLast)); message != "" {
+				obstacles[i].blameRefusal(message)
+			}
+		}
 		if obstacles[i].Detail != nil {
 			if detail := obstacles[i].Detail(ctx); detail != "" {
 				obstacles[i].What += ". " + detail

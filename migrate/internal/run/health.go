@@ -18,7 +18,7 @@ func Unhealthy(w *workload.Workload, ready, wanted int32) Obstacle {
 	return obstacle
 }
 
-// Blame names a pod that is not ready in the obstacle, and allows for pods that are shutting down.
+// Blame names a pod that is not ready in the obstacle, or what refuses new ones, and allows for pods that are shutting down.
 func Blame(obstacle *Obstacle, w *workload.Workload) {
 	named := false
 	for _, pod := range w.Pods {
@@ -29,5 +29,10 @@ func Blame(obstacle *Obstacle, w *workload.Workload) {
 			obstacle.What += fmt.Sprintf("; pod %s %s", cluster.PodName(pod), cluster.Trouble(pod))
 			named = true
 		}
+	}
+	if message := replicaFailure(w); message != "" {
+		obstacle.blameRefusal(message)
+	} else if len(w.Pods) < int(w.Replicas) {
+		obstacle.short = &w.Ref
 	}
 }
