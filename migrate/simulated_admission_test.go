@@ -2,11 +2,15 @@ package migrate_test
 
 import (
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
 	"github.com/karpentermigrate/karpenter-migrate/fixtures/simulation"
@@ -44,53 +48,71 @@ func TestAPolicyThatWantsLimitsAndLabels(t *testing.T) {
 	})
 }
 
-func TestPreflightTriesThePlaceholdersOfUnusualPods(t *testing.T) {
-	for name, test := range map[string]struct {
-		edit   func(*corev1.PodSpec)
-		policy func(*corev1.Pod) string
-		says   string
-	}{
-		"a host port": {
-			func(spec *corev1.PodSpec) {
-				spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 80, HostPort: 80}}
-			},
-			func(pod *corev1.Pod) string {
-				return lo.Ternary(len(pod.Spec.Containers[0].Ports) > 0, `violates PodSecurity "baseline:latest": hostPort`, "")
-			},
-			"enforce=privileged",
-		},
-		"a fence": {
-			func(spec *corev1.PodSpec) { spec.Tolerations = tolerating("") },
-			func(pod *corev1.Pod) string {
-				return lo.Ternary(pod.Spec.NodeName != "", "no pod may choose its node", "")
-			},
-			"no pod may choose its node",
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			c := everyStep()
-			test.edit(&c.AddStatefulSet(fixtures.Workload{Name: "odd", Replicas: 2, Group: "managed"}, "").Spec.Template.Spec)
-			newScene(t, c, "").play(t, func(s *simulated) {
-				err := s.runAs(s.underPolicy(test.policy), migrate.Options{}, through(plan.Drain))
-				// Cutover would stop Cluster Autoscaler for a drain that cannot follow.
-				s.failedWith(err, "cutover: refused before any change", "pod default/odd-", test.says)
-				if !s.said("coexist: placeholders: ") {
-					s.t.Error("earlier phases should warn")
-				}
-			})
-		})
-	}
+func TestPreflightTriesAFence(t *testing.T) {
+	c := everyStep()
+	c.AddStatefulSet(fixtures.Workload{Name: "odd", Replicas: 2, Group: "managed", Tolerations: tolerating("")}, "")
+	newScene(t, c, "").play(t, func(s *simulated) {
+		const objection = "no pod may choose its node"
+		operator := s.underPolicy(func(pod *corev1.Pod) string { return lo.Ternary(pod.Spec.NodeName != "", objection, "") })
+		// Cutover would stop Cluster Autoscaler for a drain that cannot follow.
+		s.failedWith(s.runAs(operator, migrate.Options{}, through(plan.Drain)), "cutover: refused before any change", "StatefulSet/default/odd", objection)
+		if !s.said("coexist: placeholders: ") {
+			s.t.Error("earlier phases should warn")
+		}
+	})
 }
 
-const fullQuota = "exceeded quota: team, requested: pods=1, used: pods=2, limited: pods=2"
-
-func TestAPlaceholderRefusedInARollbackIsNamed(t *testing.T) {
+func TestPreflightTriesTheClass(t *testing.T) {
 	newScene(t, everyStep(), "").play(t, func(s *simulated) {
-		s.run(through(plan.Drain))
-		for objection, fix := range map[string]string{fullQuota: "raise that ResourceQuota", "no pause images": "exempt the namespace"} {
-			s.failedWith(s.runAs(s.underPolicy(func(*corev1.Pod) string { return objection }), migrate.Options{}, backTo("")), objection, fix)
+		operator := s.Connect()
+		intercept(operator, "create", "priorityclasses", func(clienttesting.Action) error { return apierrors.NewBadRequest("every class needs a team") })
+		s.failedWith(s.runAs(operator, migrate.Options{}, through(plan.Coexist)), "coexist: refused before any change", "every class needs a team")
+	})
+}
+
+func TestHostPortsAreReservedWithoutTakingThem(t *testing.T) {
+	c := everyStep()
+	for _, name := range []string{"edge", "relay"} {
+		set := c.AddStatefulSet(fixtures.Workload{Name: name, Replicas: 2, Group: "managed"}, "")
+		set.Spec.Template.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 80, HostPort: 80}}
+	}
+	newScene(t, c, "strategy: cordon").play(t, func(s *simulated) {
+		operator := s.underPolicy(func(pod *corev1.Pod) string {
+			return lo.Ternary(len(pod.Spec.Containers[0].Ports) > 0, `violates PodSecurity "baseline:latest": hostPort`, "")
+		})
+		lo.Must0(s.runAs(operator, migrate.Options{}, through(plan.Drain)))
+		s.settled()
+		if nodes := slices.Concat(s.nodesOfPods("edge-"), s.nodesOfPods("relay-")); len(lo.Uniq(nodes)) != 4 {
+			s.t.Errorf("four pods with one host port are on %v", nodes)
 		}
-		rollAllTheWayBack(s, interruption{})
+	})
+}
+
+func TestAQuotaThatRefusesAWorkloadsPodsIsNamed(t *testing.T) {
+	newScene(t, everyStep(), "").play(t, func(s *simulated) {
+		s.run(through(plan.Coexist))
+		quotas := s.Connect().Kube.CoreV1().ResourceQuotas("default")
+		full := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "team"}}
+		full.Spec.Hard = corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1")}
+		must(quotas.Create(s.t.Context(), full, metav1.CreateOptions{}))
+		s.settled()
+		s.refused(through("shift-1"), "ResourceQuota default/team")
+		s.failedWith(s.runAs(s.Connect(), migrate.Options{Ignore: []string{"quota"}}, through("shift-1")), "exceeded quota: team", "raise that ResourceQuota")
+		lo.Must0(quotas.Delete(s.t.Context(), "team", metav1.DeleteOptions{}))
+		s.run(through("shift-1"))
+		s.settled()
+	})
+}
+
+func TestAPlaceholderThatIsRefusedAfterPreflightIsNamed(t *testing.T) {
+	newScene(t, everyStep(), "").play(t, func(s *simulated) {
+		s.run(through(plan.Coexist))
+		for objection, fix := range map[string]string{"exceeded quota: team": "raise that ResourceQuota", "no pause images": "exempt the namespace"} {
+			s.Enforce(func(pod *corev1.Pod) string { return lo.Ternary(pod.Namespace == plan.Namespace, objection, "") })
+			s.failedWith(s.runAs(s.Connect(), migrate.Options{Ignore: []string{"placeholders"}}, through("shift-1")), "no room can be reserved", objection, fix)
+		}
+		s.Enforce(nil)
+		s.run(through("shift-1"))
 	})
 }
 

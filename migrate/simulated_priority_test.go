@@ -159,9 +159,10 @@ func TestAPreemptedPlaceholderIsMadeAgain(t *testing.T) {
 func TestTheRolesOfTheFirstReleaseStillRollBack(t *testing.T) {
 	patient := priorityClass("patient", 100)
 	patient.PreemptionPolicy = lo.ToPtr(corev1.PreemptNever)
+	withSpare := lowly(priorityClass("low", -5), priorityClass("expendable", -11))
 	for says, c := range map[string]*fixtures.Cluster{
-		"PriorityClass/low instead, and may preempt":         lowly(priorityClass("low", -5), priorityClass("expendable", -11)),
-		"PriorityClass/patient instead, and preempt nothing": lowly(priorityClass("low", -5), patient),
+		"PriorityClass/low instead, and keep off": withSpare,
+		"PriorityClass/patient instead, and never preempt": lowly(priorityClass("low", -5), patient),
 		"the default priority instead":                       lowly(priorityClass("high", 5)),
 	} {
 		t.Run(says, func(t *testing.T) {
@@ -176,6 +177,23 @@ func TestTheRolesOfTheFirstReleaseStillRollBack(t *testing.T) {
 			})
 		})
 	}
+	t.Run("pods below every class that would do are spared", func(t *testing.T) {
+		newScene(t, withSpare, oneByOne).play(t, func(s *simulated) {
+			s.run(through("shift-2"))
+			// These fill the nodes that the shifts have left.
+			spare := fixtures.NewCluster("scratch").AddDeployment(fixtures.Workload{Name: "spare", Replicas: 4, CPU: "1200m"})
+			spare.Spec.Template.Spec.PriorityClassName = "expendable"
+			kube := s.Connect().Kube
+			must(kube.AppsV1().Deployments("default").Create(s.t.Context(), spare, metav1.CreateOptions{}))
+			lo.Must0(kube.SchedulingV1().PriorityClasses().Delete(s.t.Context(), ownClass, metav1.DeleteOptions{}))
+			s.settled()
+			before := s.nodesOfPods("spare-")
+			lo.Must0(s.runAs(s.withFirstRoles(), migrate.Options{}, backTo("")))
+			if s.settled(); !slices.Equal(s.nodesOfPods("spare-"), before) {
+				s.t.Errorf("the spare pods were on %v, and are on %v", before, s.nodesOfPods("spare-"))
+			}
+		})
+	})
 	t.Run("a class that may not be deleted is named", func(t *testing.T) {
 		newScene(t, everyStep(), "").play(t, func(s *simulated) {
 			s.run(through(plan.Coexist))

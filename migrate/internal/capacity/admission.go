@@ -16,17 +16,16 @@ import (
 )
 
 // create gives the pod its PriorityClass, and sends it.
-func (c *Reserver) create(ctx context.Context, pod *corev1.Pod) error {
+func (c *Reserver) create(ctx context.Context, view *cluster.View, pod *corev1.Pod) (err error) {
 	if c.class == nil {
-		name, err := ensureClass(ctx, c.run)
-		if err != nil {
+		if c.class, err = ensureClass(ctx, c.run); err != nil {
 			return err
 		}
-		c.class = &name
 	}
-	pod.Spec.PriorityClassName = *c.class
+	pod.Spec.PriorityClassName = c.class.Name
+	c.spareLowerPods(view, pod)
 	began := time.Now()
-	err := c.run.Cluster.Write(ctx, func(ctx context.Context) error {
+	err = c.run.Cluster.Write(ctx, func(ctx context.Context) error {
 		_, err := c.run.Cluster.Kube.CoreV1().Pods(plan.Namespace).Create(ctx, pod, metav1.CreateOptions{})
 		if isRefusal(err) && strings.Contains(err.Error(), "no PriorityClass with name") && time.Since(began) < showsWithin {
 			// Admission reads classes from a cache, which may not have a new one yet.
@@ -53,51 +52,37 @@ func refused(what string, err error) run.Obstacle {
 	switch text := err.Error(); {
 	case cluster.DeniedByRBAC(err):
 		obstacle.Fix = allowIt
-	case strings.Contains(text, "exceeded quota"):
+	case strings.Contains(text, "exceeded quota"), strings.Contains(text, "failed quota"):
 		obstacle.Fix = "raise that ResourceQuota in the namespace " + plan.Namespace + ", or delete it"
-	case strings.Contains(text, "violates PodSecurity") && strings.Contains(text, "hostPort"):
-		obstacle.Fix = "only a pod with the same host port can reserve it, so allow that: " +
-			"`kubectl label --overwrite namespace " + plan.Namespace + " pod-security.kubernetes.io/enforce=privileged`"
 	default:
 		obstacle.Fix = "set placeholderLabels or pace.placeholderImage in the config and plan again, or exempt the namespace " + plan.Namespace + " from that policy"
 	}
 	return obstacle
 }
 
-// Traits are what a policy may object to in some placeholders and not in others.
-type Traits struct{ hostPorts, fence bool }
-
-// TraitsOf returns those of the placeholders that the pod's move needs.
-func TraitsOf(pod *corev1.Pod) Traits {
-	return Traits{hostPorts: len(hostPortsOf(pod)) > 0, fence: IgnoresCordons(&pod.Spec)}
-}
-
-// Try asks the API server, in a dry run, whether it would take the pods that the move of this one needs; with nil, a probe.
-// It returns the first refusal by admission. A missing namespace, or a lack of permission, is an error.
-func Try(ctx context.Context, r *run.Run, classes Classes, moving *corev1.Pod) (*run.Obstacle, error) {
-	c := NewReserver(r)
-	what, pods := "placeholders", []*corev1.Pod{c.idlePod("trial")}
-	if moving != nil {
-		what = "the placeholders for pod " + cluster.PodName(moving)
-		pods[0].Spec.Containers[0].Ports = hostPortsOf(moving)
-		if TraitsOf(moving).fence {
-			pods = append(pods, c.fenceOn(moving.Spec.NodeName))
-		}
+// Try asks the API server, in a dry run, whether it would take a placeholder and its class or, given a node, a fence there.
+// It returns a refusal by admission. A missing namespace, or a lack of permission, is an error.
+func Try(ctx context.Context, r *run.Run, classes Classes, fencedNode string) (*run.Obstacle, error) {
+	dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+	what, pod := "placeholders", NewReserver(r).idlePod("trial")
+	if fencedNode != "" {
+		what, pod = "the pods that keep a workload which tolerates cordons off cordoned nodes", NewReserver(r).fenceOn(fencedNode)
 	}
-	for _, pod := range pods {
-		pod.Name = "placeholder-trial"
-		if classes.Own() != nil {
-			pod.Spec.PriorityClassName = ClassName
-		}
-		err := cluster.Retry(ctx, func(ctx context.Context) error {
-			_, err := r.Cluster.Kube.CoreV1().Pods(plan.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-			return err
-		})
-		if isRefusal(err) && !cluster.DeniedByRBAC(err) {
-			return new(refused(what, err)), nil
-		} else if err != nil {
-			return nil, err
-		}
+	pod.Name = "placeholder-trial"
+	if classes.Own() != nil {
+		pod.Spec.PriorityClassName = ClassName
+	} else if _, err := r.Cluster.Kube.SchedulingV1().PriorityClasses().Create(ctx, ownClass(r.Plan), dryRun); isRefusal(err) && !cluster.DeniedByRBAC(err) {
+		return &run.Obstacle{
+			What: "the API server refuses " + classSubject + ": " + err.Error(),
+			Fix:  "set placeholderLabels in the config and plan again, or create the class yourself as docs/placeholders.md shows",
+		}, nil
 	}
-	return nil, nil
+	err := cluster.Retry(ctx, func(ctx context.Context) error {
+		_, err := r.Cluster.Kube.CoreV1().Pods(plan.Namespace).Create(ctx, pod, dryRun)
+		return err
+	})
+	if isRefusal(err) && !cluster.DeniedByRBAC(err) {
+		return new(refused(what, err)), nil
+	}
+	return nil, err
 }

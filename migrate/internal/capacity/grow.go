@@ -3,7 +3,6 @@ package capacity
 import (
 	"context"
 	"errors"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -83,8 +82,8 @@ func (c *Reserver) groupFor(ctx context.Context, pod *corev1.Pod, members map[st
 
 func suitsInSomeZone(node *corev1.Node, pod *corev1.Pod) bool {
 	sibling := &corev1.Node{ObjectMeta: node.ObjectMeta}
+	sibling.Labels = lo.OmitByKeys(node.Labels, []string{corev1.LabelHostname})
 	if zone := requiredValues(pod, corev1.LabelTopologyZone); zone != "" {
-		sibling.Labels = maps.Clone(node.Labels)
 		sibling.Labels[corev1.LabelTopologyZone] = zone
 	}
 	return cluster.Selects(&pod.Spec, sibling) && (!cluster.IsReady(node) || workload.Tolerates(&pod.Spec, node.Spec.Taints...))

@@ -36,7 +36,6 @@ func (c *Reserver) placeholderFor(ctx context.Context, view *cluster.View, need 
 	pod := c.idlePod(ShortHash(need.Workload.Ref.String()))
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, standsForAnnotation, cluster.PodName(source))
 	pod.Spec.Containers[0].Resources = requirementsOf(source)
-	pod.Spec.Containers[0].Ports = hostPortsOf(source)
 	pod.Spec.NodeSelector = replacement.Spec.NodeSelector
 	pod.Spec.Tolerations = tolerationsOf(&replacement.Spec, node)
 	pod.Spec.Affinity = &corev1.Affinity{}
@@ -46,6 +45,7 @@ func (c *Reserver) placeholderFor(ctx context.Context, view *cluster.View, need 
 		}
 	}
 	mirrorNeighbours(pod, source, need.Workload)
+	reserveHostPorts(pod, source, view)
 
 	like := map[string]string{}
 	for _, key := range []string{corev1.LabelOSStable, corev1.LabelArchStable} {
@@ -130,19 +130,6 @@ func capacityTypeOf(node *corev1.Node) string {
 
 func requirementsOf(pod *corev1.Pod) corev1.ResourceRequirements {
 	return withLimits(resource.PodRequests(pod, resource.PodResourcesOptions{}))
-}
-
-func hostPortsOf(pod *corev1.Pod) []corev1.ContainerPort {
-	var ports []corev1.ContainerPort
-	for _, container := range pod.Spec.Containers {
-		for _, port := range container.Ports {
-			if port.HostPort != 0 {
-				port.Name = ""
-				ports = append(ports, port)
-			}
-		}
-	}
-	return ports
 }
 
 // tolerationsOf narrows a toleration of every taint to the taints that the pod

@@ -110,32 +110,34 @@ func (all Classes) gentlest(cutoff int32) schedulingv1.PriorityClass {
 
 // ensureClass returns the class for new placeholders, and creates it if it is missing.
 // A rollback goes on without it, since the roles of the first release may not create one.
-func ensureClass(ctx context.Context, r *run.Run) (string, error) {
+func ensureClass(ctx context.Context, r *run.Run) (*schedulingv1.PriorityClass, error) {
 	all, err := ListClasses(ctx, r.Cluster)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	obstacle, unfit := all.Unfit(r.Plan)
 	substitute := all.gentlest(cutoffOf(r.Plan))
 	switch {
 	case all.Own() != nil && !unfit:
-		return ClassName, nil
+		return all.Own(), nil
 	case r.Backward && r.BorrowsClass:
-		return substitute.Name, nil
+		return &substitute, nil
 	case !unfit:
-		if err = createClass(ctx, r); !isRefusal(err) {
-			return ClassName, err
+		if err = createClass(ctx, r); err == nil {
+			return ownClass(r.Plan), nil
+		} else if !isRefusal(err) {
+			return nil, err
 		}
 		obstacle = run.Obstacle{What: err.Error(), Fix: allowIt}
 	}
 	if !r.Backward {
-		return "", &run.Blocked{Summary: "the placeholders have no PriorityClass", Obstacles: []run.Obstacle{obstacle}}
+		return nil, &run.Blocked{Summary: "the placeholders have no PriorityClass", Obstacles: []run.Obstacle{obstacle}}
 	}
 	r.BorrowsClass = true
 	r.Warn("%s. Placeholders get %s instead, and %s", obstacle.What,
 		lo.Ternary(substitute.Name == "", "the default priority", "PriorityClass/"+substitute.Name),
-		lo.Ternary(preempts(&substitute), "may preempt pods of a lower priority", "preempt nothing"))
-	return substitute.Name, nil
+		lo.Ternary(preempts(&substitute), "keep off the nodes where they would preempt", "never preempt"))
+	return &substitute, nil
 }
 
 func createClass(ctx context.Context, r *run.Run) error {

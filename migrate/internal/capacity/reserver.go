@@ -12,6 +12,7 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -42,8 +43,8 @@ type Reserver struct {
 	run   *run.Run
 	pools []*karpv1.NodePool
 	held  map[string]reservation
-	// class names the placeholders' PriorityClass, once the first has needed it.
-	class *string
+	// class is the placeholders' PriorityClass, once the first has needed it.
+	class *schedulingv1.PriorityClass
 	// used is set by the first placeholder. Until then no pod is moving, and no node needs holding.
 	used bool
 	// settled is since when each group has had every node it was asked for.
@@ -144,7 +145,7 @@ func (c *Reserver) Tend(ctx context.Context, view *cluster.View) error {
 // hold keeps one placeholder alive under the key, and reports whether it is on a usable node.
 func (c *Reserver) hold(ctx context.Context, view *cluster.View, key string, build func() (*corev1.Pod, error)) (*corev1.Pod, bool, error) {
 	if held, found := c.held[key]; found {
-		if pod, placed := held.look(view); pod != nil {
+		if pod, placed := held.look(view); pod != nil && (!cluster.IsUnschedulable(pod) || len(c.threatened(view, pod)) == 0) {
 			return pod, placed, nil
 		}
 		if err := c.drop(ctx, key); err != nil {
@@ -157,7 +158,7 @@ func (c *Reserver) hold(ctx context.Context, view *cluster.View, key string, bui
 	}
 	// A new name each time, so that a view can never confuse it with one just deleted.
 	pod.Name = "placeholder-" + rand.String(12)
-	if err := c.create(ctx, pod); err != nil {
+	if err := c.create(ctx, view, pod); err != nil {
 		return nil, false, err
 	}
 	c.held[key], c.used = reservation{pod: pod, created: time.Now()}, true

@@ -2,7 +2,6 @@ package preflight
 
 import (
 	"context"
-	"slices"
 
 	"github.com/samber/lo"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -33,7 +32,7 @@ func (c *checker) placeholders(ctx context.Context) ([]Check, error) {
 	if obstacle, unfit := classes.Unfit(c.Plan); unfit {
 		return []Check{found(c.from(plan.Coexist), obstacle.Fix, "%s", obstacle.What)}, nil
 	}
-	refusal, err := capacity.Try(ctx, c.Run, classes, nil)
+	refusal, err := capacity.Try(ctx, c.Run, classes, "")
 	switch {
 	case apierrors.IsNotFound(err) && c.from(plan.Coexist) != Fail:
 		// Taking the lock creates the namespace, so there will be one to try them in before coexist.
@@ -43,34 +42,26 @@ func (c *checker) placeholders(ctx context.Context) ([]Check, error) {
 	case refusal != nil:
 		return c.refusedFrom(plan.Coexist, refusal), nil
 	}
-	return orPassed(c.unusualPlaceholders(ctx, classes), "a dry run admits them, and they will preempt nothing"), nil
+	return orPassed(c.tryFence(ctx, classes), "a dry run admits them, and they will preempt nothing"), nil
 }
 
-// unusualPlaceholders tries each kind of placeholder that only some workloads need, once for each phase that needs it.
-func (c *checker) unusualPlaceholders(ctx context.Context, classes capacity.Classes) (faults []Check) {
-	tried := map[string][]capacity.Traits{}
-	for _, planned := range c.Plan.Workloads {
-		w := c.view.Workloads.Get(planned.Ref)
-		phase, moves := lo.Find(planned.RestartsIn, func(phase string) bool { return c.Plan.PhaseIndex(phase) >= c.Plan.PhaseIndex(c.phase.Name) })
-		if w == nil || len(w.Pods) == 0 || !moves || w.Ref.Kind == workload.DaemonSet || planned.Move == workload.Stay {
-			continue
-		}
-		if phase == plan.Drain {
-			// Cutover is not worth making for a drain that cannot follow.
-			phase = plan.Cutover
-		}
-		traits := capacity.TraitsOf(w.Pods[0])
-		if traits == (capacity.Traits{}) || slices.Contains(tried[phase], traits) {
-			continue
-		}
-		tried[phase] = append(tried[phase], traits)
-		if refusal, err := capacity.Try(ctx, c.Run, classes, w.Pods[0]); err != nil {
-			faults = append(faults, found(Unknown, "", "could not try a placeholder for %s: %v", w.Ref, err))
-		} else if refusal != nil {
-			faults = append(faults, c.refusedFrom(phase, refusal)...)
-		}
+// tryFence tries the pod that the move of a workload which tolerates cordons needs, if there is such a workload.
+func (c *checker) tryFence(ctx context.Context, classes capacity.Classes) []Check {
+	w, needed := lo.Find(c.movers(), func(w mover) bool {
+		return w.Ref.Kind != workload.DaemonSet && w.Pods[0].Spec.NodeName != "" && capacity.IgnoresCordons(&w.Pods[0].Spec)
+	})
+	if !needed {
+		return nil
 	}
-	return faults
+	refusal, err := capacity.Try(ctx, c.Run, classes, w.Pods[0].Spec.NodeName)
+	if err != nil {
+		return []Check{found(Unknown, "", "could not try a placeholder for %s: %v", w.Ref, err)}
+	} else if refusal == nil {
+		return nil
+	}
+	refusal.What += " (for " + w.Ref.String() + ")"
+	// Cutover is not worth making for a drain that cannot follow.
+	return c.refusedFrom(plan.Cutover, refusal)
 }
 
 func (c *checker) refusedFrom(phase string, refusal *run.Obstacle) []Check {

@@ -83,6 +83,7 @@ var checks = []struct {
 	{"node-access", true, (*checker).nodeAccess},
 	{"placeholders", true, (*checker).placeholders},
 	{"clashes", false, (*checker).clashes},
+	{"health", false, (*checker).health},
 	{"quota", true, (*checker).quota},
 	{"consent", false, (*checker).consent},
 	{"own-pod", true, (*checker).ownPod},

@@ -25,14 +25,9 @@ func (c *checker) quota(ctx context.Context) ([]Check, error) {
 		return []Check{found(Unknown, "grant that read", "could not list ResourceQuotas: %v", err)}, nil
 	}
 	var faults []Check
-	for _, planned := range c.Plan.Workloads {
-		w := c.view.Workloads.Get(planned.Ref)
-		next := slices.IndexFunc(planned.RestartsIn, func(phase string) bool { return c.Plan.PhaseIndex(phase) >= c.Plan.PhaseIndex(c.phase.Name) })
-		if w == nil || len(w.Pods) == 0 || next < 0 || planned.Move == workload.Stay {
-			continue
-		}
+	for _, w := range c.movers() {
 		_, unavailable, _ := w.Rollout()
-		surges := planned.Move == workload.Surge || planned.Move == workload.Shift && unavailable == 0
+		surges := w.move == workload.Surge || w.move == workload.Shift && unavailable == 0
 		for _, quota := range quotas.Items {
 			pods, purpose := 0, ""
 			switch {
@@ -42,7 +37,7 @@ func (c *checker) quota(ctx context.Context) ([]Check, error) {
 				pods, purpose = 1, "a surge pod"
 			}
 			if short := exceeded(quota, w.Pods[0], pods); short != "" {
-				result := c.from(planned.RestartsIn[next])
+				result := c.from(w.phase)
 				if len(quota.Spec.Scopes) > 0 || quota.Spec.ScopeSelector != nil {
 					// It may not apply to these pods.
 					result = Warn
