@@ -6,6 +6,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/config"
+	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/decide"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/review"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
@@ -28,6 +29,13 @@ func Build(s *snapshot.Snapshot, c config.Config) (*Plan, error) {
 		p.Groups[i].Verdict = verdicts[p.Groups[i].Name]
 	}
 	return p, p.Seal()
+}
+
+// Recheck judges the cluster's workloads as they are now, before the named phase of the plan. It returns
+// what the plan neither provides for nor waives; a blocker's Phase is the first that it would harm.
+// The snapshot needs only the groups, the nodes, the workloads with their PDBs, and Karpenter's objects.
+func Recheck(p *Plan, now *snapshot.Snapshot, phase string) ([]finding.Finding, error) {
+	return review.Recheck(p, now, phase)
 }
 
 // FindKarpenter returns the Deployment of Karpenter's controller, or nil, and

@@ -76,6 +76,19 @@ func (p *Plan) PhaseIndex(name string) int {
 	return slices.IndexFunc(p.Phases, func(phase Phase) bool { return phase.Name == name })
 }
 
+// Steps returns the plan's steps of one kind, in order.
+func (p *Plan) Steps(kind StepKind) []Step {
+	var steps []Step
+	for _, phase := range p.Phases {
+		for _, step := range phase.Steps {
+			if step.Kind == kind {
+				steps = append(steps, step)
+			}
+		}
+	}
+	return steps
+}
+
 // ObjectsAfter returns the objects that the plan creates, as they stand after the named phase.
 func (p *Plan) ObjectsAfter(name string) []Object { return p.applyThrough(name, nil) }
 

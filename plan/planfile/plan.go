@@ -58,6 +58,8 @@ type Settings struct {
 	Only []string `json:"only,omitempty"`
 	// PlaceholderLabels are added to the migration's own pods.
 	PlaceholderLabels map[string]string `json:"placeholderLabels,omitempty"`
+	// Waive also covers what preflight finds among the workloads that arrive later.
+	Waive []config.Waiver `json:"waive,omitempty"`
 }
 
 // Karpenter is the release that the manifests are written for.

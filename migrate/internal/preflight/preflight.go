@@ -84,6 +84,7 @@ var checks = []struct {
 	{"placeholders", true, (*checker).placeholders},
 	{"clashes", false, (*checker).clashes},
 	{"health", false, (*checker).health},
+	{"workloads", true, (*checker).workloads},
 	{"quota", true, (*checker).quota},
 	{"consent", false, (*checker).consent},
 	{"own-pod", true, (*checker).ownPod},

@@ -121,3 +121,19 @@
     Pods marked safe-to-evict "on-completion" are waited for. These are restarted
     whenever they exit, so the drain stops when pace.jobTimeout has passed.
   fix: "Change the annotation, or add a consent entry with allow: interrupt-job."
+- code: daemonset-not-planned
+  severity: blocker
+  phase: shift-1
+  title: A DaemonSet that the plan does not provide for would be missing from new nodes
+  why: >-
+    Preflight raises this for a DaemonSet that arrived or changed after planning. Workloads would run
+    on Karpenter's nodes without it, whether it ships logs, mounts volumes or guards the node.
+  fix: Plan again, and apply coexist again if it is finished. The migration carries on with the new plan.
+- code: protection-not-planned
+  severity: blocker
+  phase: finalize
+  title: A workload that the plan does not protect is marked not safe to evict
+  why: >-
+    Preflight raises this for a workload that arrived or changed after planning. Karpenter ignores
+    safe-to-evict, so consolidation would evict its pods.
+  fix: Plan again, and apply protect again if it is finished. The migration carries on with the new plan.

@@ -61,7 +61,7 @@ type Group struct {
 
 // ForGroups gives each group its role and its pools.
 func ForGroups(in *Input) (*Groups, []finding.Finding, error) {
-	groups, err := resolveGroups(in)
+	groups, err := resolveGroups(in, listedASGs(in.Autoscaler))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -86,10 +86,10 @@ func ForGroups(in *Input) (*Groups, []finding.Finding, error) {
 	return groups, slices.Concat(ofRoles, ofRound, ofPools, ofAutoscaler, groups.explainRoles()), nil
 }
 
-func resolveGroups(in *Input) (*Groups, error) {
+func resolveGroups(in *Input, alsoASGs []string) (*Groups, error) {
 	nodes := in.Snapshot.Kubernetes.Nodes
 	groups := &Groups{byName: map[string]*Group{}, byNode: map[string]*Group{}}
-	for _, source := range nodegroup.Resolve(&in.Snapshot.AWS, nodes, listedASGs(in.Autoscaler)...) {
+	for _, source := range nodegroup.Resolve(&in.Snapshot.AWS, nodes, alsoASGs...) {
 		if groups.byName[source.Name] != nil {
 			return nil, fmt.Errorf("a node group and an Auto Scaling group are both named %q; leave one of them out of the input", source.Name)
 		}

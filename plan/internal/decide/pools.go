@@ -84,18 +84,21 @@ func (gs *Groups) sendToExistingPool(in *Input, g *Group) error {
 		return fmt.Errorf("pool cannot be %q, which has a fixed number of replicas and launches no node for a pod; name another", name)
 	}
 	g.Planned.Pools, g.Planned.ExistingPool = []string{name}, true
-	if g.Earlier {
-		return nil
+	if !g.Earlier {
+		gs.addExisting(in, pool, g)
 	}
+	return nil
+}
+
+func (gs *Groups) addExisting(in *Input, pool *karpv1.NodePool, g *Group) {
 	i := slices.IndexFunc(gs.Existing, func(existing nodepool.Pool) bool { return existing.NodePool == pool })
 	if i < 0 {
 		className := lo.FromPtr(pool.Spec.Template.Spec.NodeClassRef).Name
 		// Without its class, what fits the pool is reported as unknown.
-		class := cmp.Or(named(k.NodeClasses, className), &awsv1.EC2NodeClass{ObjectMeta: metav1.ObjectMeta{Name: className}})
+		class := cmp.Or(named(in.Snapshot.Kubernetes.NodeClasses, className), &awsv1.EC2NodeClass{ObjectMeta: metav1.ObjectMeta{Name: className}})
 		i, gs.Existing = len(gs.Existing), append(gs.Existing, nodepool.Pool{NodePool: pool, NodeClass: class})
 	}
 	gs.Existing[i].Groups = append(gs.Existing[i].Groups, g.Name)
-	return nil
 }
 
 // poolName returns the name that the group's pool must have, or "" if any will do.

@@ -80,7 +80,7 @@ func (p placer) decideAnnotation(w *Workload) finding.Finding {
 	}
 	return finding.New("do-not-disrupt-needed", subject,
 		"Cluster Autoscaler does not evict it, but Karpenter will. The plan cannot add %s: %s.", karpv1.DoNotDisruptAnnotationKey, obstacle).
-		WithFix("%s", annotationAdvice(w.Workload))
+		WithFix("%s", AnnotationAdvice(w.Workload))
 }
 
 func patchRestartsNothing(w *workload.Workload) bool {
@@ -90,7 +90,8 @@ func patchRestartsNothing(w *workload.Workload) bool {
 	return w.Ref.Kind == workload.CronJob || w.Ref.Kind == workload.ReplicaSet || w.Replicas == 0
 }
 
-func annotationAdvice(w *workload.Workload) string {
+// AnnotationAdvice tells the user how to give the workload do-not-disrupt.
+func AnnotationAdvice(w *workload.Workload) string {
 	const patch = `{"metadata":{"annotations":{"` + karpv1.DoNotDisruptAnnotationKey + `":"true"}}}`
 	kubectl := func(patch string) string {
 		return shell.Command("kubectl", "--namespace", w.Ref.Namespace, "patch", strings.ToLower(w.Ref.Kind), w.Ref.Name, "--patch", patch)

@@ -68,10 +68,7 @@ type Move struct {
 // Analyze returns the findings about what will not land, and the forecast.
 func Analyze(in Input) ([]finding.Finding, *forecast.Forecast) {
 	c := newCluster(in)
-	var findings []finding.Finding
-	for _, t := range c.tenants {
-		findings = append(findings, c.checkPlacement(t)...)
-	}
+	findings := c.checkPlacements()
 	for _, t := range c.tenants {
 		if t.lands() {
 			findings = append(findings, c.checkTopology(t)...)
@@ -81,6 +78,16 @@ func Analyze(in Input) ([]finding.Finding, *forecast.Forecast) {
 	findings = append(findings, c.checkLimits(run)...)
 	findings = append(findings, c.unknowns()...)
 	return finding.Sort(findings), c.forecast(run)
+}
+
+// Landings returns only the findings about single pods that will not land.
+func Landings(in Input) []finding.Finding { return newCluster(in).checkPlacements() }
+
+func (c *cluster) checkPlacements() (findings []finding.Finding) {
+	for _, t := range c.tenants {
+		findings = append(findings, c.checkPlacement(t)...)
+	}
+	return findings
 }
 
 // cluster is the input, indexed.

@@ -18,6 +18,14 @@ import (
 
 // checkFit reports what will not land on the round's pools, and makes the forecast.
 func checkFit(d decide.Decision) ([]finding.Finding, *forecast.Forecast) {
+	findings, outlook := fit.Analyze(fitInput(d))
+	if len(d.Groups.Existing) > 0 || slices.ContainsFunc(d.Inherited(), func(o planfile.Object) bool { return o.NodePool != nil }) {
+		outlook.Notes = append(outlook.Notes, "The counts leave out the nodes that your own pools, and those of earlier rounds, have today.")
+	}
+	return findings, outlook
+}
+
+func fitInput(d decide.Decision) fit.Input {
 	in := fit.Input{
 		Snapshot: d.Snapshot, Workloads: d.Workloads, Region: d.Groups.Cluster.Region, Pace: d.Config.Pace,
 		Moves: map[workload.Ref]fit.Move{},
@@ -46,11 +54,7 @@ func checkFit(d decide.Decision) ([]finding.Finding, *forecast.Forecast) {
 	for _, phase := range d.Phases {
 		in.Phases = append(in.Phases, phase.Name)
 	}
-	findings, outlook := fit.Analyze(in)
-	if len(d.Groups.Existing) > 0 || slices.ContainsFunc(d.Inherited(), func(o planfile.Object) bool { return o.NodePool != nil }) {
-		outlook.Notes = append(outlook.Notes, "The counts leave out the nodes that your own pools, and those of earlier rounds, have today.")
-	}
-	return findings, outlook
+	return in
 }
 
 // withRemainingLimits returns the pool with its limits less what its nodes take today.

@@ -2,6 +2,7 @@ package review
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/samber/lo"
 
@@ -15,7 +16,7 @@ import (
 func Waive(findings []finding.Finding, waivers []config.Waiver) []finding.Finding {
 	findings = append([]finding.Finding{}, findings...)
 	for _, waiver := range waivers {
-		used := false
+		used := slices.Contains(recheckCodes, waiver.Code)
 		for i := range findings {
 			if f := &findings[i]; waiver.Covers(f.Code, f.Subject) {
 				f.Waived, used = cmp.Or(f.Waived, waiver.Reason), true

@@ -1,0 +1,183 @@
+package review
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/plan/config"
+	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/decide"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/fit"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/placement"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/podspec"
+	"github.com/karpentermigrate/karpenter-migrate/plan/planfile"
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+var (
+	// recheckCodes are raised only against a plan that exists, so a waiver of one matches nothing in planning.
+	recheckCodes = []string{"daemonset-not-planned", "protection-not-planned"}
+	// selectorCodes are the fit blockers that need no instance types and no volumes, which a recheck does not read.
+	selectorCodes = []string{"fit-missing-label", "fit-selector", "fit-taint", "fit-hostname-pin", "fit-ignored-by-karpenter"}
+)
+
+// recheck holds a plan, and what the planner decides for the workloads as they are now.
+type recheck struct {
+	plan *planfile.Plan
+	// phase is the one about to be applied.
+	phase   string
+	now     decide.Decision
+	planned map[workload.Ref]planfile.Workload
+	// known and decided are the findings of the plan and of now.
+	known, decided bySubject
+}
+
+type bySubject map[string][]finding.Finding
+
+func (b bySubject) has(subject string, codes ...string) bool {
+	return slices.ContainsFunc(b[subject], func(f finding.Finding) bool { return slices.Contains(codes, f.Code) })
+}
+
+func subjectOf(f finding.Finding) string { return f.Subject }
+
+// Recheck returns what the plan does not provide for among the cluster's workloads, and no waiver accepts.
+func Recheck(p *planfile.Plan, cluster *snapshot.Snapshot, phase string) ([]finding.Finding, error) {
+	now, decided, err := decide.Again(p, cluster)
+	if err != nil {
+		return nil, err
+	}
+	r := recheck{
+		plan: p, phase: phase, now: now, known: lo.GroupBy(p.Findings, subjectOf), decided: lo.GroupBy(decided, subjectOf),
+		planned: lo.KeyBy(p.Workloads, func(w planfile.Workload) workload.Ref { return w.Ref }),
+	}
+	findings := slices.Concat(r.daemonSets(), r.protection(cluster.Kubernetes.PDBs), r.landings())
+	return finding.Sort(lo.Reject(findings, func(f finding.Finding, _ int) bool { return r.waives(f.Code, f.Subject) })), nil
+}
+
+func (r recheck) waives(code, subject string) bool {
+	return slices.ContainsFunc(r.plan.Settings.Waive, func(w config.Waiver) bool { return w.Covers(code, subject) })
+}
+
+// daemonSets finds those that new nodes would lack, from the first phase that puts workloads on such nodes.
+func (r recheck) daemonSets() (findings []finding.Finding) {
+	tolerated := lo.Keyify(lo.FlatMap(r.plan.Steps(planfile.TolerateDaemonSets), func(step planfile.Step, _ int) []workload.Ref { return step.Workloads }))
+	usesTaintedNodes := r.usesTaintedNodes()
+	for _, w := range r.now.Moves.All {
+		if w.Ref.Kind != workload.DaemonSet {
+			continue
+		}
+		// One that the plan has may have missed a pool all along, unless a plan would have seen to it.
+		missed := lo.FilterMap(r.now.MissesPools(w), func(g *decide.Group, _ int) (string, bool) {
+			return g.Name, !lo.HasKey(r.planned, w.Ref) || r.now.LacksLabelFor(w, g)
+		})
+		var f finding.Finding
+		switch {
+		case len(missed) > 0:
+			f = finding.New("daemonset-not-planned", w.Ref.String(),
+				"It runs on the nodes of %s, but its selectors or tolerations keep it off those that replace them.", wording.List(missed))
+		case w.LacksToleration() && usesTaintedNodes && !lo.HasKey(tolerated, w.Ref):
+			f = finding.New("daemonset-not-planned", w.Ref.String(),
+				"It does not tolerate the taint %s and the plan does not patch it, so the tainted nodes would lack it.", workload.MigrationTaintKey)
+		default:
+			continue
+		}
+		f.Phase = lo.NthOrEmpty(r.plan.Phases, r.plan.PhaseIndex(planfile.Coexist)+1).Name
+		findings = append(findings, f)
+	}
+	return findings
+}
+
+// usesTaintedNodes reports whether there are or will be such nodes, and finalize is not about to remove them.
+func (r recheck) usesTaintedNodes() bool {
+	at := r.plan.PhaseIndex(r.phase)
+	shifts := slices.ContainsFunc(r.plan.Phases[max(at, 0):], func(phase planfile.Phase) bool { return strings.HasPrefix(phase.Name, planfile.ShiftPrefix) })
+	tainted := slices.ContainsFunc(r.now.Snapshot.Kubernetes.Nodes, func(node *corev1.Node) bool {
+		return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == workload.MigrationTaintKey })
+	})
+	return at < r.plan.PhaseIndex(planfile.Finalize) && (shifts || tainted)
+}
+
+// protection finds the workloads that Cluster Autoscaler would not evict, and consolidation would.
+// The cluster's HPAs are not known, so either a PDB or the annotation counts as the plan's answer.
+func (r recheck) protection(live []*policyv1.PodDisruptionBudget) (findings []finding.Finding) {
+	if r.phase == planfile.Retire {
+		return nil
+	}
+	ours := lo.Filter(live, func(pdb *policyv1.PodDisruptionBudget, _ int) bool { return decide.IsOurs(pdb) })
+	for _, object := range r.plan.ObjectsAfter(planfile.Protect) {
+		if object.PDB != nil {
+			ours = append(ours, object.PDB)
+		}
+	}
+	oursIn := lo.GroupBy(ours, (*policyv1.PodDisruptionBudget).GetNamespace)
+	for _, w := range r.now.Moves.All {
+		subject := w.Ref.String()
+		newPDBs, ownPDBs := lo.FilterReject(w.PDBs, func(pdb *policyv1.PodDisruptionBudget, _ int) bool { return decide.IsOurs(pdb) })
+		annotates := r.decided.has(subject, "do-not-disrupt-added", "do-not-disrupt-needed")
+		selects := func(pdb *policyv1.PodDisruptionBudget) bool { return placement.Selects(pdb.Spec.Selector, w.Workload) }
+		switch {
+		case len(newPDBs) == 0 && !annotates, podspec.HoldsItsNode(w.Template), r.leftForLater(w.Ref):
+		case slices.ContainsFunc(oursIn[w.Ref.Namespace], selects):
+		case r.known.has(subject, "do-not-disrupt-needed"), len(ownPDBs) > 0 && r.known.has(subject, "safe-to-evict-has-pdb"):
+		case r.known.has(subject, "do-not-disrupt-added"):
+			if r.phase == planfile.Finalize {
+				findings = append(findings, finding.New("do-not-disrupt-needed", subject,
+					"The plan gives it do-not-disrupt, and its template lacks that now, so consolidation may evict it.").
+					WithFix("%s", decide.AnnotationAdvice(w.Workload)))
+			}
+		case r.decided.has(subject, "do-not-disrupt-needed") && r.waives("do-not-disrupt-needed", subject):
+		default:
+			findings = append(findings, unprotected(w, annotates))
+		}
+	}
+	return findings
+}
+
+// leftForLater reports whether the plan found the workload only on the groups of later rounds.
+func (r recheck) leftForLater(ref workload.Ref) bool {
+	hosts := r.planned[ref].Groups
+	return len(hosts) > 0 && lo.EveryBy(hosts, func(name string) bool {
+		return slices.ContainsFunc(r.plan.Groups, func(g planfile.Group) bool { return g.Name == name && g.Role == planfile.Later })
+	})
+}
+
+func unprotected(w *decide.Workload, annotates bool) finding.Finding {
+	f := finding.New("protection-not-planned", w.Ref.String(),
+		"Cluster Autoscaler does not evict it, and the plan gives it no protection from Karpenter's consolidation.")
+	// The user's own pools consolidate all along.
+	if slices.ContainsFunc(w.Hosts, func(g *decide.Group) bool { return g.InRound() && g.Planned.ExistingPool }) {
+		f.Phase = planfile.Cutover
+	}
+	// A plan adds the annotation only where that restarts nothing, or in a move that is still to come.
+	if plannable := w.AnnotateEarly || w.Planned.DoNotDisrupt && w.Drained; annotates && !plannable {
+		return f.WithFix("A new plan would only warn of it. %s", decide.AnnotationAdvice(w.Workload))
+	}
+	return f
+}
+
+// landings finds the workloads that depend on the groups, which nothing scales after cutover.
+func (r recheck) landings() (findings []finding.Finding) {
+	in := fitInput(r.now)
+	shifts := map[string]string{}
+	for ref, move := range in.Moves {
+		// The waves are the plan's, and not those just decided.
+		if move.Shift = ""; r.planned[ref].Move == workload.Shift {
+			move.Shift = lo.FirstOrEmpty(r.planned[ref].RestartsIn)
+		}
+		in.Moves[ref], shifts[ref.String()] = move, move.Shift
+	}
+	for _, f := range fit.Landings(in) {
+		if !slices.Contains(selectorCodes, f.Code) || r.known.has(f.Subject, selectorCodes...) || r.known.has(f.Subject, "fit-nowhere-today") {
+			continue
+		}
+		f.Phase = lo.CoalesceOrEmpty(shifts[f.Subject], planfile.Cutover)
+		findings = append(findings, f.WithFix("Plan again: a new plan gives the pools the groups' labels that workloads select. If that is not enough:\n%s", f.Fix))
+	}
+	return findings
+}
