@@ -82,6 +82,7 @@ var checks = []struct {
 	{"aws-permissions", true, (*checker).awsPermissions},
 	{"node-access", true, (*checker).nodeAccess},
 	{"placeholders", true, (*checker).placeholders},
+	{"way-back", true, (*checker).wayBack},
 	{"clashes", false, (*checker).clashes},
 	{"health", false, (*checker).health},
 	{"workloads", true, (*checker).workloads},

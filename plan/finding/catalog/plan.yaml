@@ -147,3 +147,11 @@
   fix: >-
     To avoid those restarts, and the same drift in every deploy, add
     matchLabelKeys: [pod-template-hash] to the constraint.
+- code: group-cannot-launch
+  severity: warning
+  title: A group that cannot launch instances is no way back
+  why: >-
+    A group keeps its running nodes when it has failed or is degraded, when its AMI is disabled or
+    gone, and when its Launch process is suspended. Once the drain has emptied it, a rollback would
+    have nowhere to put the pods, so preflight stops the drain.
+  fix: Make the group able to launch before the drain. To drain it with no way back, apply with --ignore way-back.
