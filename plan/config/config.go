@@ -121,6 +121,7 @@ const (
 	EvictBarePod      Harm = "evict-bare-pod"
 	InterruptJob      Harm = "interrupt-job"
 	DrainDisabledNode Harm = "drain-scale-down-disabled"
+	ApplyStagedUpdate Harm = "apply-staged-update"
 )
 
 // Consent allows one harm to the subjects it names.

@@ -127,7 +127,7 @@ func (c Consent) firstProblem(at string) *problem {
 	}
 	return cmp.Or(
 		require(c.Allow != "", at, "needs allow, the harm that it consents to"),
-		oneOf(at+".allow", c.Allow, Downtime, EvictBarePod, InterruptJob, DrainDisabledNode),
+		oneOf(at+".allow", c.Allow, Downtime, EvictBarePod, InterruptJob, DrainDisabledNode, ApplyStagedUpdate),
 		pattern(at+".subject", c.Subject, form),
 	)
 }

@@ -28,8 +28,16 @@ func Holdups(r *run.Run, view *cluster.View, nodes ...*corev1.Node) []run.Obstac
 			}
 		}
 		for _, pod := range view.Tenants(node.Name) {
-			if obstacle, held := holdup(r, view.Workloads.Of(pod), pod); held {
+			w := view.Workloads.Of(pod)
+			if obstacle, held := holdup(r, w, pod); held {
 				obstacles = append(obstacles, obstacle)
+			}
+			if pod.DeletionTimestamp == nil && w.UpgradesOnEviction(pod) && !r.Allows(config.ApplyStagedUpdate, w.Ref) {
+				obstacles = append(obstacles, run.Obstacle{
+					What: fmt.Sprintf("pod %s on node %s would come back upgraded: %s updates on delete, and has a newer template staged",
+						cluster.PodName(pod), node.Name, w.Ref),
+					Fix: "finish or revert the update, or " + run.ConsentFix(config.ApplyStagedUpdate, w.Ref.String()),
+				})
 			}
 		}
 	}

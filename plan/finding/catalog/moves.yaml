@@ -137,3 +137,11 @@
     Preflight raises this for a workload that arrived or changed after planning. Karpenter ignores
     safe-to-evict, so consolidation would evict its pods.
   fix: Plan again, and apply protect again if it is finished. The migration carries on with the new plan.
+- code: staged-update-needs-consent
+  severity: blocker
+  phase: drain
+  title: Draining an OnDelete StatefulSet would upgrade its pods
+  why: >-
+    With the OnDelete strategy a changed template waits until someone deletes each pod. An evicted pod
+    comes back from that template, in the drain's order and without the steps that the upgrade may need.
+  fix: "Finish or revert the update, or add a consent entry with allow: apply-staged-update."

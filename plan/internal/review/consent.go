@@ -1,11 +1,15 @@
 package review
 
 import (
+	"strings"
+
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/config"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/decide"
+	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -37,19 +41,28 @@ func checkConsent(d decide.Decision) (findings []finding.Finding) {
 			}
 		}
 	}
+	drained := map[string]bool{}
 	for _, g := range d.Groups.All {
 		for _, node := range g.Nodes {
+			drained[node.Name] = g.Drains()
 			if g.Drains() && node.Annotations[workload.ScaleDownDisabled] == "true" {
 				require(config.DrainDisabledNode, finding.New("disabled-node-needs-consent", "Node/"+node.Name,
 					"It is annotated scale-down-disabled, and the drain of %s would remove it.", g.Name), "Remove the annotation")
 			}
 		}
 	}
+	for _, w := range d.Moves.All {
+		upgraded := lo.CountBy(w.Pods, func(pod *corev1.Pod) bool { return drained[pod.Spec.NodeName] && w.UpgradesOnEviction(pod) })
+		if upgraded > 0 {
+			require(config.ApplyStagedUpdate, finding.New("staged-update-needs-consent", w.Ref.String(),
+				"It updates on delete and has a newer template staged, so the drain would upgrade %s.", wording.Count(upgraded, "pod")), "Finish or revert the update")
+		}
+	}
 	return findings
 }
 
 func needsOnlyConsent(f finding.Finding) bool {
-	return f.Code == "downtime-needs-consent" || f.Code == "bare-pod-needs-consent" || f.Code == "disabled-node-needs-consent"
+	return strings.HasSuffix(f.Code, "-needs-consent")
 }
 
 func whyNoSurge(w *workload.Workload) string {
