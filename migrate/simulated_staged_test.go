@@ -42,6 +42,7 @@ func TestAStagedUpdateNeedsConsent(t *testing.T) {
 		{"a new image", "", newImage, onManaged, true},
 		{"a new configuration", "", newAnnotation, onManaged, true},
 		{"a new image beside our annotation", "protection: strict\n", newImage, annotated, true},
+		{"a new configuration beside our annotation", "protection: strict\n", newAnnotation, annotated, true},
 		{"our annotation alone", "protection: strict\n", "{}", annotated, false},
 		{"no change of template", "", `{"spec":{"minReadySeconds":1}}`, onManaged, false},
 		{"on a group that stays", "", newImage, fixtures.Workload{Group: "system", Tolerations: tolerating("CriticalAddonsOnly")}, false},

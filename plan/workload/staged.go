@@ -3,8 +3,10 @@ package workload
 import (
 	"slices"
 
+	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 )
 
 // UpgradesOnEviction reports whether the pod is of an OnDelete StatefulSet that would replace it from a newer template.
@@ -17,9 +19,10 @@ func (w *Workload) UpgradesOnEviction(pod *corev1.Pod) bool {
 	if running == "" || staged == "" || running == staged {
 		return false
 	}
-	// Adding do-not-disrupt makes a revision too, as does a rollback that takes it off. Then only the images can tell.
+	// Adding do-not-disrupt makes a revision too, as does a rollback that takes it off. Then only what a pod copies can tell.
 	if DoNotDisrupt.In(w.Template) != DoNotDisrupt.In(&corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta}) {
-		return !runsImagesOf(pod, &w.Template.Spec)
+		annotations := lo.OmitByKeys(w.Template.Annotations, []string{karpv1.DoNotDisruptAnnotationKey})
+		return !runsImagesOf(pod, &w.Template.Spec) || !hasAll(pod.Labels, w.Template.Labels) || !hasAll(pod.Annotations, annotations)
 	}
 	return true
 }
@@ -30,4 +33,8 @@ func runsImagesOf(pod *corev1.Pod, spec *corev1.PodSpec) bool {
 	return !slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), func(wanted corev1.Container) bool {
 		return !slices.ContainsFunc(running, func(c corev1.Container) bool { return c.Name == wanted.Name && c.Image == wanted.Image })
 	})
+}
+
+func hasAll(have, wanted map[string]string) bool {
+	return lo.Every(lo.Entries(have), lo.Entries(wanted))
 }

@@ -3,6 +3,8 @@ package preflight
 import (
 	"context"
 
+	"github.com/samber/lo"
+
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/step"
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
@@ -10,10 +12,12 @@ import (
 
 // wayBack finds the groups that the drain shrinks, and that a rollback could not grow again.
 func (c *checker) wayBack(context.Context) ([]Check, error) {
-	if c.phase.Name == plan.Retire || c.Round.Earlier() || c.Round.Finalized() {
-		// Retire gives up the way back, and a round that is over empties nothing more.
+	if c.phase.Name == plan.Retire || c.Round.Earlier() {
+		// Neither can be rolled back.
 		return nil, nil
 	}
+	// Only the drain makes it worse.
+	result := lo.Ternary(c.phase.Name == plan.Drain, Fail, Warn)
 	var faults []Check
 	for _, now := range nodegroup.Resolve(&c.scan.AWS, c.view.Nodes, c.selfManaged()...) {
 		if !c.Round.Moves(now.Name) {
@@ -32,7 +36,7 @@ func (c *checker) wayBack(context.Context) ([]Check, error) {
 		}
 		evidence := nodegroup.LaunchEvidence{AllImages: len(c.scan.Gaps) == 0, SuspendedByMigration: resumed}
 		for _, fault := range c.scan.AWS.LaunchFaults(now, evidence) {
-			faults = append(faults, found(c.from(plan.Drain), fault.Fix+"; or go on with no way back, with --ignore way-back",
+			faults = append(faults, found(result, fault.Fix+"; or go on with no way back, with --ignore way-back",
 				"a rollback may be unable to grow group %s again: %s", now.Name, fault.What))
 		}
 	}
