@@ -49,7 +49,9 @@ func TestPlaceholdersInAStrictCluster(t *testing.T) {
 	must(r.Client.BatchV1().Jobs("default").Create(t.Context(), job, metav1.CreateOptions{}))
 	r.kubectl("wait", "job/batch", "--for=jsonpath={.status.ready}=4", "--timeout=5m")
 	r.kubectl("create", "priorityclass", "usual", "--value=1000", "--global-default")
-	podsOf := func(name string) string { return r.kubectl("get", "pods", "-l", "app.kubernetes.io/name="+name, "-o", "name") }
+	podsOf := func(name string) string {
+		return r.kubectl("get", "pods", "-l", "app.kubernetes.io/name="+name, "-o", "name")
+	}
 	running := podsOf("batch")
 	r.watched(watcher.Options{}, func() { r.apply(0, "--through", "shift-3") })
 	if now := podsOf("batch"); now != running {

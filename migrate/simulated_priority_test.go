@@ -161,9 +161,9 @@ func TestTheRolesOfTheFirstReleaseStillRollBack(t *testing.T) {
 	patient.PreemptionPolicy = lo.ToPtr(corev1.PreemptNever)
 	withSpare := lowly(priorityClass("low", -5), priorityClass("expendable", -11))
 	for says, c := range map[string]*fixtures.Cluster{
-		"PriorityClass/low instead, and keep off": withSpare,
+		"PriorityClass/low instead, and keep off":          withSpare,
 		"PriorityClass/patient instead, and never preempt": lowly(priorityClass("low", -5), patient),
-		"the default priority instead":                       lowly(priorityClass("high", 5)),
+		"the default priority instead":                     lowly(priorityClass("high", 5)),
 	} {
 		t.Run(says, func(t *testing.T) {
 			newScene(t, c, oneByOne).play(t, func(s *simulated) {

@@ -174,3 +174,36 @@ func TestTheExamplesPassTheirOwnRecheck(t *testing.T) {
 		}
 	}
 }
+
+func TestAWorkloadThatFitsNoPoolKeepsItsAutoscaler(t *testing.T) {
+	c := everyStep()
+	c.AddStatefulSet(fixtures.Workload{Name: "by-host", Replicas: 2, NodeSelector: map[string]string{corev1.LabelHostname: c.Nodes("own")[0].Name}}, "")
+	for _, firstRelease := range []bool{false, true} {
+		sc := newScene(t, c, "")
+		for i, f := range sc.plan.Findings {
+			if firstRelease && f.Code == "fit-hostname-pin" {
+				sc.plan.Findings[i].Phase = plan.Drain
+			}
+		}
+		sc.play(t, func(s *simulated) {
+			s.run(through("shift-1"))
+			s.refused(through(plan.Cutover), "StatefulSet/default/by-host", "fit-hostname-pin")
+		})
+	}
+}
+
+func TestWorkloadsThatAreUnwellAreNamed(t *testing.T) {
+	newScene(t, everyStep(), "").play(t, func(s *simulated) {
+		s.run(through(plan.Coexist))
+		s.assertNextPhase("health", "pass", "")
+		s.Enforce(func(pod *corev1.Pod) string { return lo.Ternary(pod.Namespace == "default", "frozen", "") })
+		s.mergeIntoDeployment("default", "web", `{"spec":{"replicas":3}}`)
+		s.assertNextPhase("health", "warn", "Deployment/default/web has 2 of 3 pods ready before shift-1")
+
+		s.Enforce(nil)
+		s.deploy(workload.Deployment, fixtures.Workload{Name: "late", Replicas: 2})
+		s.Enforce(func(pod *corev1.Pod) string { return lo.Ternary(pod.Namespace == "default", "frozen", "") })
+		s.mergeIntoDeployment("default", "late", `{"spec":{"replicas":3}}`)
+		s.assertNextPhase("health", "warn", "Deployment/default/late has 2 of 3 pods ready before drain")
+	})
+}

@@ -3,8 +3,10 @@ package preflight
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 )
 
@@ -12,6 +14,10 @@ func (c *checker) blockers(context.Context) ([]Check, error) {
 	var faults []Check
 	later := 0
 	for _, f := range c.Plan.Findings {
+		if f.Phase == plan.Drain && strings.HasPrefix(f.Code, "fit-") {
+			// The first release let cutover go ahead, which leaves such a workload with no autoscaler.
+			f.Phase = plan.Cutover
+		}
 		switch {
 		case !f.Blocks():
 		case c.from(f.Phase) == Fail:

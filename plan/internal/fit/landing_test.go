@@ -45,7 +45,7 @@ func TestSizes(t *testing.T) { runPairs(t, sizePairs) }
 
 // Karpenter expects an m5.large to allocate 1930m of CPU, 6903Mi of memory and 17Gi of a 20Gi disk.
 var sizePairs = []pair{
-	{"CPU less DaemonSets", "fit-too-large", "drain", "1831m of cpu, and the roomiest type of pool general, m5.large, has 1830m free", func(s *scene, trouble bool) {
+	{"CPU less DaemonSets", "fit-too-large", "cutover", "1831m of cpu, and the roomiest type of pool general, m5.large, has 1830m free", func(s *scene, trouble bool) {
 		s.daemonSet("agent")
 		request(s.pod(), "cpu", pick(trouble, "1831m", "1830m"))
 	}},
@@ -53,50 +53,50 @@ var sizePairs = []pair{
 		s.shift("web", "shift-2")
 		request(s.pod(), "memory", pick(trouble, "6904Mi", "6903Mi"))
 	}},
-	{"only DaemonSets that run in the pool count", "fit-too-large", "drain", "less 1 for DaemonSets", func(s *scene, trouble bool) {
+	{"only DaemonSets that run in the pool count", "fit-too-large", "cutover", "less 1 for DaemonSets", func(s *scene, trouble bool) {
 		agent := s.daemonSet("agent")
 		request(agent, "cpu", "1")
 		agent.NodeSelector = map[string]string{"team": pick(trouble, "general", "other")}
 		request(s.pod(), "cpu", "1")
 	}},
-	{"a sidecar adds and an init container does not", "fit-too-large", "drain", "requests 2 of cpu", func(s *scene, trouble bool) {
+	{"a sidecar adds and an init container does not", "fit-too-large", "cutover", "requests 2 of cpu", func(s *scene, trouble bool) {
 		request(s.pod(), "cpu", "1")
 		s.pod().InitContainers = []corev1.Container{container("cpu", "1")}
 		s.pod().InitContainers[0].RestartPolicy = pick(trouble, new(corev1.ContainerRestartPolicyAlways), nil)
 	}},
-	{"init container", "fit-too-large", "drain", "requests 3 of cpu", func(s *scene, trouble bool) {
+	{"init container", "fit-too-large", "cutover", "requests 3 of cpu", func(s *scene, trouble bool) {
 		s.pod().InitContainers = []corev1.Container{container("cpu", pick(trouble, "3", "1900m"))}
 	}},
-	{"overhead", "fit-too-large", "drain", "requests 2100m", func(s *scene, trouble bool) {
+	{"overhead", "fit-too-large", "cutover", "requests 2100m", func(s *scene, trouble bool) {
 		s.pod().Overhead = quantities("cpu", pick(trouble, "2", "1"))
 	}},
-	{"a limit stands in for a missing request", "fit-too-large", "drain", "8Gi of memory", func(s *scene, trouble bool) {
+	{"a limit stands in for a missing request", "fit-too-large", "cutover", "8Gi of memory", func(s *scene, trouble bool) {
 		request(s.pod(), pick(trouble, "cpu", "memory"), "1")
 		s.pod().Containers[0].Resources.Limits = quantities("memory", "8Gi")
 	}},
-	{"ephemeral storage", "fit-too-large", "drain", "has 17Gi free", func(s *scene, trouble bool) {
+	{"ephemeral storage", "fit-too-large", "cutover", "has 17Gi free", func(s *scene, trouble bool) {
 		request(s.pod(), "ephemeral-storage", pick(trouble, "18Gi", "17Gi"))
 	}},
-	{"GPUs", "fit-too-large", "drain", "2 of nvidia.com/gpu", func(s *scene, trouble bool) {
+	{"GPUs", "fit-too-large", "cutover", "2 of nvidia.com/gpu", func(s *scene, trouble bool) {
 		require(s.pool(), corev1.LabelInstanceTypeStable, "m5.large", "g5.xlarge")
 		request(s.pod(), "nvidia.com/gpu", pick(trouble, "2", "1"))
 	}},
-	{"a request beyond all arithmetic", "fit-too-large", "drain", "of cpu", func(s *scene, trouble bool) {
+	{"a request beyond all arithmetic", "fit-too-large", "cutover", "of cpu", func(s *scene, trouble bool) {
 		request(s.pod(), "cpu", pick(trouble, "9E", "1"))
 	}},
-	{"huge pages", "fit-resource-not-offered", "drain", "1Gi of hugepages-2Mi", func(s *scene, trouble bool) {
+	{"huge pages", "fit-resource-not-offered", "cutover", "1Gi of hugepages-2Mi", func(s *scene, trouble bool) {
 		request(s.pod(), "hugepages-2Mi", pick(trouble, "1Gi", "0"))
 	}},
-	{"max pods", "fit-max-pods", "drain", "allows 2 pods, and DaemonSets take 2", func(s *scene, trouble bool) {
+	{"max pods", "fit-max-pods", "cutover", "allows 2 pods, and DaemonSets take 2", func(s *scene, trouble bool) {
 		s.daemonSet("one")
 		s.daemonSet("two")
 		s.Pools[0].Class.Spec.Kubelet = &awsv1.KubeletConfiguration{MaxPods: new(pick[int32](trouble, 2, 3))}
 	}},
-	{"a template that grew since its pods started", "fit-too-large", "drain", "7000Mi", func(s *scene, trouble bool) {
+	{"a template that grew since its pods started", "fit-too-large", "cutover", "7000Mi", func(s *scene, trouble bool) {
 		s.input()
 		request(s.pod(), "memory", pick(trouble, "7000Mi", "6900Mi"))
 	}},
-	{"limits below one node", "fit-pool-limit", "drain", "one m5.large is already over", func(s *scene, trouble bool) {
+	{"limits below one node", "fit-pool-limit", "cutover", "one m5.large is already over", func(s *scene, trouble bool) {
 		s.run(s.web, "general-0")
 		s.pool().Spec.Limits = karpv1.Limits(quantities("cpu", pick(trouble, "1", "2")))
 	}},
@@ -113,7 +113,7 @@ var sizePairs = []pair{
 		s.pool().Spec.Limits = karpv1.Limits(quantities("cpu", "8"))
 		s.autoscale("web", pick[int32](trouble, 9, 8))
 	}},
-	{"a template's replicas, each with a host port", "fit-pool-limit", "drain", "Only 50 of its 51 pods", func(s *scene, trouble bool) {
+	{"a template's replicas, each with a host port", "fit-pool-limit", "cutover", "Only 50 of its 51 pods", func(s *scene, trouble bool) {
 		s.run(s.web)
 		s.web.Spec.Replicas = new(pick[int32](trouble, 51, 50))
 		s.pod().Containers[0].Ports = []corev1.ContainerPort{{HostPort: 80}}
@@ -123,48 +123,48 @@ var sizePairs = []pair{
 func TestSelectors(t *testing.T) { runPairs(t, selectorPairs) }
 
 var selectorPairs = []pair{
-	{"a label that only the old nodes carry", "fit-missing-label", "drain", "disk In [ssd], a label that the new nodes lack", func(s *scene, trouble bool) {
+	{"a label that only the old nodes carry", "fit-missing-label", "cutover", "disk In [ssd], a label that the new nodes lack", func(s *scene, trouble bool) {
 		s.pod().NodeSelector = map[string]string{"disk": "ssd"}
 		s.pool().Spec.Template.Labels[pick(trouble, "other", "disk")] = "ssd"
 	}},
-	{"a value that the pool lacks", "fit-selector", "drain", "In [m4.large], and the new nodes have m5.large", func(s *scene, trouble bool) {
+	{"a value that the pool lacks", "fit-selector", "cutover", "In [m4.large], and the new nodes have m5.large", func(s *scene, trouble bool) {
 		s.pod().NodeSelector = map[string]string{corev1.LabelInstanceType: pick(trouble, "m4.large", "m5.large")}
 	}},
-	{"any one term will do", "fit-selector", "drain", "; or else karpenter.sh/capacity-type In [spot]", func(s *scene, trouble bool) {
+	{"any one term will do", "fit-selector", "cutover", "; or else karpenter.sh/capacity-type In [spot]", func(s *scene, trouble bool) {
 		wantNode(s.pod(), in("eks.amazonaws.com/capacityType", "ON_DEMAND"), in(karpv1.CapacityTypeLabelKey, pick(trouble, "spot", "on-demand")))
 	}},
-	{"a comparison with no bound", "fit-ignored-by-karpenter", "drain", "Gt []", func(s *scene, trouble bool) {
+	{"a comparison with no bound", "fit-ignored-by-karpenter", "cutover", "Gt []", func(s *scene, trouble bool) {
 		wantNode(s.pod(), corev1.NodeSelectorRequirement{Key: awsv1.LabelInstanceCPU, Operator: corev1.NodeSelectorOpGt, Values: pick(trouble, nil, []string{"1"})})
 	}},
-	{"hostname", "fit-hostname-pin", "drain", "kubernetes.io/hostname In [general-0]", func(s *scene, trouble bool) {
+	{"hostname", "fit-hostname-pin", "cutover", "kubernetes.io/hostname In [general-0]", func(s *scene, trouble bool) {
 		s.keptGroup("system", zoneA)
 		node := pick(trouble, "general-0", "system-0")
 		s.pod().NodeSelector = map[string]string{hostKey: node}
 		s.run(s.web, node)
 	}},
-	{"nodeName", "fit-hostname-pin", "drain", "nodeName to general-0", func(s *scene, trouble bool) {
+	{"nodeName", "fit-hostname-pin", "cutover", "nodeName to general-0", func(s *scene, trouble bool) {
 		s.pod().NodeName = pick(trouble, "general-0", "")
 	}},
-	{"avoiding one node by name", "fit-ignored-by-karpenter", "drain", "NotIn [bad]", func(s *scene, trouble bool) {
+	{"avoiding one node by name", "fit-ignored-by-karpenter", "cutover", "NotIn [bad]", func(s *scene, trouble bool) {
 		wantNode(s.pod(), corev1.NodeSelectorRequirement{Key: pick(trouble, hostKey, "rack"), Operator: corev1.NodeSelectorOpNotIn, Values: []string{"bad"}})
 	}},
-	{"refusing Karpenter's nodes", "fit-selector", "drain", "karpenter.sh/nodepool DoesNotExist", func(s *scene, trouble bool) {
+	{"refusing Karpenter's nodes", "fit-selector", "cutover", "karpenter.sh/nodepool DoesNotExist", func(s *scene, trouble bool) {
 		wantNode(s.pod(), corev1.NodeSelectorRequirement{Key: karpv1.NodePoolLabelKey, Operator: corev1.NodeSelectorOpDoesNotExist})
 		s.Groups[0].Home = !trouble
 	}},
-	{"resource claims", "fit-ignored-by-karpenter", "drain", "resource claim gpu", func(s *scene, trouble bool) {
+	{"resource claims", "fit-ignored-by-karpenter", "cutover", "resource claim gpu", func(s *scene, trouble bool) {
 		s.pod().ResourceClaims = pick(trouble, []corev1.PodResourceClaim{{Name: "gpu"}}, nil)
 	}},
-	{"taint", "fit-taint", "drain", "dedicated=db:NoSchedule of pool general", func(s *scene, trouble bool) {
+	{"taint", "fit-taint", "cutover", "dedicated=db:NoSchedule of pool general", func(s *scene, trouble bool) {
 		effect := pick(trouble, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule)
 		s.pool().Spec.Template.Spec.Taints = []corev1.Taint{{Key: "dedicated", Value: "db", Effect: effect}}
 	}},
-	{"host port", "fit-host-port", "drain", "9100/TCP, which DaemonSet/shop/exporter takes", func(s *scene, trouble bool) {
+	{"host port", "fit-host-port", "cutover", "9100/TCP, which DaemonSet/shop/exporter takes", func(s *scene, trouble bool) {
 		exporter := s.daemonSet("exporter")
 		exporter.HostNetwork, exporter.Containers[0].Ports = true, []corev1.ContainerPort{{ContainerPort: 9100}}
 		s.pod().Containers[0].Ports = []corev1.ContainerPort{{HostPort: 9100, Protocol: pick(trouble, corev1.ProtocolTCP, corev1.ProtocolUDP)}}
 	}},
-	{"too large for its own pool", "fit-only-other-pool", "drain", "It fits pool big, but room for it is reserved in the pool of its group general", func(s *scene, trouble bool) {
+	{"too large for its own pool", "fit-only-other-pool", "cutover", "It fits pool big, but room for it is reserved in the pool of its group general", func(s *scene, trouble bool) {
 		s.group("big", "m5.2xlarge", zoneA)
 		request(s.pod(), "memory", "7000Mi")
 		s.run(s.web, pick(trouble, "general-0", "big-0"))
@@ -173,17 +173,17 @@ var selectorPairs = []pair{
 		s.group("big", "m5.2xlarge", zoneA, zoneB, zoneC)
 		s.pod().NodeSelector = map[string]string{"team": pick(trouble, "big", "general")}
 	}},
-	{"a zone that the pool lacks", "fit-zone", "drain", "runs in us-east-1c", func(s *scene, trouble bool) {
+	{"a zone that the pool lacks", "fit-zone", "cutover", "runs in us-east-1c", func(s *scene, trouble bool) {
 		require(s.pool(), zoneKey, zoneA, zoneB)
 		s.run(s.web, "general-0", pick(trouble, "general-2", "general-1"))
 	}},
-	{"a volume's zone, with either capacity label accepted", "fit-volume", "drain", "PersistentVolume/data-db-0 requires topology.kubernetes.io/zone In [us-east-1c]", func(s *scene, trouble bool) {
+	{"a volume's zone, with either capacity label accepted", "fit-volume", "cutover", "PersistentVolume/data-db-0 requires topology.kubernetes.io/zone In [us-east-1c]", func(s *scene, trouble bool) {
 		s.run(s.web, "general-0")
 		require(s.pool(), zoneKey, zoneA, pick(trouble, zoneB, zoneC))
 		db := s.statefulSet("db", []string{"general-2"}, zoneC)
 		wantNode(&db.Spec.Template.Spec, in("eks.amazonaws.com/capacityType", "ON_DEMAND"), in(karpv1.CapacityTypeLabelKey, "on-demand"))
 	}},
-	{"a local volume", "fit-volume", "drain", "kubernetes.io/hostname In [general-0], and no new node will have that name", func(s *scene, trouble bool) {
+	{"a local volume", "fit-volume", "cutover", "kubernetes.io/hostname In [general-0], and no new node will have that name", func(s *scene, trouble bool) {
 		s.statefulSet("db", []string{"general-0"}, zoneA)
 		s.k.Volumes[0].Spec.NodeAffinity.Required = anyOf(pick(trouble, in(hostKey, "general-0"), in(zoneKey, zoneA)))
 	}},
@@ -199,7 +199,7 @@ func (s *scene) cronJob() *corev1.PodSpec {
 }
 
 var idlePairs = []pair{
-	{"a CronJob that fits today", "fit-too-large", "drain", "could start on group general", func(s *scene, trouble bool) {
+	{"a CronJob that fits today", "fit-too-large", "cutover", "could start on group general", func(s *scene, trouble bool) {
 		request(s.cronJob(), "memory", pick(trouble, "7000Mi", "6900Mi"))
 	}},
 	{"a CronJob is measured against the roomiest of all pools", "fit-nowhere-today", "", "pool large, m5.2xlarge", func(s *scene, trouble bool) {
@@ -207,7 +207,7 @@ var idlePairs = []pair{
 		s.group("small", "m5.large", zoneA)
 		request(s.cronJob(), "cpu", pick(trouble, "9", "7"))
 	}},
-	{"a CronJob for an empty group", "fit-missing-label", "drain", "could start on group batch", func(s *scene, trouble bool) {
+	{"a CronJob for an empty group", "fit-missing-label", "cutover", "could start on group batch", func(s *scene, trouble bool) {
 		g, p := s.group("batch", "m5.2xlarge", zoneA)
 		g.Nodes, s.k.Nodes = nil, s.k.Nodes[:3]
 		s.cronJob().NodeSelector = map[string]string{"team": "batch"}
@@ -219,12 +219,12 @@ var idlePairs = []pair{
 		s.keptGroup(pick(trouble, "other", "system"), zoneA)
 		s.cronJob().NodeSelector = map[string]string{"team": "system"}
 	}},
-	{"the volumes that a StatefulSet left behind", "fit-volume", "drain", "data-db-1", func(s *scene, trouble bool) {
+	{"the volumes that a StatefulSet left behind", "fit-volume", "cutover", "data-db-1", func(s *scene, trouble bool) {
 		s.run(s.web, "general-0")
 		require(s.pool(), zoneKey, zoneA, zoneB)
 		s.statefulSet("db", nil, zoneA, pick(trouble, zoneC, zoneB))
 	}},
-	{"the zones of a storage class", "fit-volume", "drain", "StorageClass/gp3", func(s *scene, trouble bool) {
+	{"the zones of a storage class", "fit-volume", "cutover", "StorageClass/gp3", func(s *scene, trouble bool) {
 		s.run(s.web, "general-0")
 		require(s.pool(), zoneKey, zoneA, zoneB)
 		s.statefulSet("db", nil).Spec.VolumeClaimTemplates[0].Spec.StorageClassName = new("gp3")
@@ -249,7 +249,7 @@ var unknownPairs = []pair{
 		require(s.pool(), corev1.LabelInstanceTypeStable, "m5.large", "m6i.8xlarge")
 		request(s.pod(), "cpu", pick(trouble, "16", "1"))
 	}},
-	{"labels are judged even so", "fit-missing-label", "drain", "disk", func(s *scene, trouble bool) {
+	{"labels are judged even so", "fit-missing-label", "cutover", "disk", func(s *scene, trouble bool) {
 		s.Snapshot.AWS.InstanceTypes = nil
 		s.pod().NodeSelector = map[string]string{"disk": "ssd"}
 		s.Moves[deploymentRef("web")] = fit.Move{Stays: !trouble}

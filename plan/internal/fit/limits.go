@@ -101,7 +101,7 @@ func (c *cluster) checkMovingLimits(run *simulation) ([]finding.Finding, map[*po
 				short[p] = true
 				f := finding.New("fit-pool-limit", finding.GroupSubject(p.group.Name),
 					"In %s the nodes of pool %s would need %s, so pods would wait for nodes that are never launched.", step.phase, p.name, over)
-				f.Phase = step.phase
+				f.Phase = stoppedBy(step.phase)
 				findings = append(findings, f)
 			}
 		}

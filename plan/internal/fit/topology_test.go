@@ -16,19 +16,19 @@ func (s *scene) fourPods() { s.run(s.web, "general-0", "general-1", "general-2",
 func TestSpread(t *testing.T) { runPairs(t, spreadPairs) }
 
 var spreadPairs = []pair{
-	{"minDomains", "fit-spread", "drain", "Only 3 of its 4 pods can be placed", func(s *scene, trouble bool) {
+	{"minDomains", "fit-spread", "cutover", "Only 3 of its 4 pods can be placed", func(s *scene, trouble bool) {
 		s.fourPods()
 		spread(s.pod(), "web", zoneKey).MinDomains = new(pick[int32](trouble, 4, 3))
 	}},
-	{"maxSkew makes up for too few domains", "fit-spread", "drain", "minDomains 4", func(s *scene, trouble bool) {
+	{"maxSkew makes up for too few domains", "fit-spread", "cutover", "minDomains 4", func(s *scene, trouble bool) {
 		s.fourPods()
 		rule := spread(s.pod(), "web", zoneKey)
 		rule.MinDomains, rule.MaxSkew = new(int32(4)), pick[int32](trouble, 1, 2)
 	}},
-	{"a key that the new nodes lack", "fit-spread", "drain", "rack, a label that the new nodes lack", func(s *scene, trouble bool) {
+	{"a key that the new nodes lack", "fit-spread", "cutover", "rack, a label that the new nodes lack", func(s *scene, trouble bool) {
 		spread(s.pod(), "web", "rack").WhenUnsatisfiable = pick(trouble, corev1.DoNotSchedule, corev1.ScheduleAnyway)
 	}},
-	{"Karpenter counts the zone of a pool that the pod does not select", "fit-spread", "drain", "counts us-east-1d because of pool other", func(s *scene, trouble bool) {
+	{"Karpenter counts the zone of a pool that the pod does not select", "fit-spread", "cutover", "counts us-east-1d because of pool other", func(s *scene, trouble bool) {
 		s.group("other", "m5.large", zoneD)
 		s.fourPods()
 		s.pod().NodeSelector = map[string]string{"team": "general"}
@@ -37,7 +37,7 @@ var spreadPairs = []pair{
 			wantNode(s.pod(), in(zoneKey, zoneA, zoneB, zoneC))
 		}
 	}},
-	{"nodeTaintsPolicy", "fit-spread", "drain", "because of node system-0", func(s *scene, trouble bool) {
+	{"nodeTaintsPolicy", "fit-spread", "cutover", "because of node system-0", func(s *scene, trouble bool) {
 		s.keptGroup("system", zoneD).Nodes[0].Spec.Taints = []corev1.Taint{{Key: "CriticalAddonsOnly", Effect: corev1.TaintEffectNoSchedule}}
 		s.fourPods()
 		spread(s.pod(), "web", zoneKey).NodeTaintsPolicy = pick(trouble, nil, new(corev1.NodeInclusionPolicyHonor))
@@ -56,13 +56,13 @@ var spreadPairs = []pair{
 		s.shift("web", "shift-1")
 		spread(s.pod(), "web", zoneKey)
 	}},
-	{"matchLabelKeys keeps other workloads out of the count", "fit-spread", "drain", "Only 2 of its 3", func(s *scene, trouble bool) {
+	{"matchLabelKeys keeps other workloads out of the count", "fit-spread", "cutover", "Only 2 of its 3", func(s *scene, trouble bool) {
 		s.web.Spec.Template.Labels["track"] = "stable"
 		s.deployment("canary", "general-0").Spec.Template.Labels = map[string]string{"app": "web", "track": "canary"}
 		rule := spread(s.pod(), "web", zoneKey)
 		rule.MinDomains, rule.MatchLabelKeys = new(int32(4)), pick(trouble, nil, []string{"track"})
 	}},
-	{"volumes hold the pods in a skew", "fit-spread", "drain", "volumes hold 2 pods in us-east-1a while us-east-1c has 0", func(s *scene, trouble bool) {
+	{"volumes hold the pods in a skew", "fit-spread", "cutover", "volumes hold 2 pods in us-east-1a while us-east-1c has 0", func(s *scene, trouble bool) {
 		db := s.statefulSet("db", []string{"general-0", "general-0", "general-1"}, zoneA, zoneA, zoneB)
 		spread(&db.Spec.Template.Spec, "db", zoneKey).MaxSkew = pick[int32](trouble, 1, 2)
 	}},
@@ -75,14 +75,14 @@ var spreadPairs = []pair{
 func TestAffinity(t *testing.T) { runPairs(t, affinityPairs) }
 
 var affinityPairs = []pair{
-	{"more pods than zones", "fit-anti-affinity", "drain", "Only 3 of its 4", func(s *scene, trouble bool) {
+	{"more pods than zones", "fit-anti-affinity", "cutover", "Only 3 of its 4", func(s *scene, trouble bool) {
 		s.fourPods()
 		avoid(s.pod(), "web", pick(trouble, zoneKey, hostKey))
 	}},
-	{"every zone has a pod that it avoids", "fit-anti-affinity", "drain", "Deployment/shop/web", func(s *scene, trouble bool) {
+	{"every zone has a pod that it avoids", "fit-anti-affinity", "cutover", "Deployment/shop/web", func(s *scene, trouble bool) {
 		avoid(&s.deployment("batch", "general-0").Spec.Template.Spec, "web", zoneKey).Namespaces = []string{pick(trouble, "shop", "other")}
 	}},
-	{"avoiding a DaemonSet", "fit-anti-affinity", "drain", "DaemonSet/shop/agent", func(s *scene, trouble bool) {
+	{"avoiding a DaemonSet", "fit-anti-affinity", "cutover", "DaemonSet/shop/agent", func(s *scene, trouble bool) {
 		s.daemonSet("agent").NodeSelector = map[string]string{"team": pick(trouble, "general", "other")}
 		avoid(s.pod(), "agent", hostKey).NamespaceSelector = &metav1.LabelSelector{}
 	}},
@@ -104,7 +104,7 @@ var affinityPairs = []pair{
 		s.deployment("cache", "general-0", "general-1", "general-2")
 		join(s.pod(), "cache", pick(trouble, hostKey, zoneKey))
 	}},
-	{"beside its own pods", "fit-pod-affinity", "drain", "the one being emptied", func(s *scene, trouble bool) {
+	{"beside its own pods", "fit-pod-affinity", "cutover", "the one being emptied", func(s *scene, trouble bool) {
 		s.run(s.web, "general-0", "general-0")
 		join(s.pod(), "web", pick(trouble, hostKey, zoneKey))
 	}},
@@ -114,7 +114,7 @@ var affinityPairs = []pair{
 		s.shift("web", "shift-1")
 		join(s.pod(), "cache", zoneKey)
 	}},
-	{"beside a pod that is gone", "fit-pod-affinity", "drain", "selects no pod", func(s *scene, trouble bool) {
+	{"beside a pod that is gone", "fit-pod-affinity", "cutover", "selects no pod", func(s *scene, trouble bool) {
 		s.deployment(pick(trouble, "other", "cache"), "general-0")
 		join(s.pod(), "cache", zoneKey)
 	}},

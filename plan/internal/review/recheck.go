@@ -164,19 +164,17 @@ func unprotected(w *decide.Workload, annotates bool) finding.Finding {
 // landings finds the workloads that depend on the groups, which nothing scales after cutover.
 func (r recheck) landings() (findings []finding.Finding) {
 	in := fitInput(r.now)
-	shifts := map[string]string{}
 	for ref, move := range in.Moves {
 		// The waves are the plan's, and not those just decided.
 		if move.Shift = ""; r.planned[ref].Move == workload.Shift {
 			move.Shift = lo.FirstOrEmpty(r.planned[ref].RestartsIn)
 		}
-		in.Moves[ref], shifts[ref.String()] = move, move.Shift
+		in.Moves[ref] = move
 	}
 	for _, f := range fit.Landings(in) {
 		if !slices.Contains(selectorCodes, f.Code) || r.known.has(f.Subject, selectorCodes...) || r.known.has(f.Subject, "fit-nowhere-today") {
 			continue
 		}
-		f.Phase = lo.CoalesceOrEmpty(shifts[f.Subject], planfile.Cutover)
 		findings = append(findings, f.WithFix("Plan again: a new plan gives the pools the groups' labels that workloads select. If that is not enough:\n%s", f.Fix))
 	}
 	return findings
