@@ -8,6 +8,7 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
+	"github.com/karpentermigrate/karpenter-migrate/plan/planfile"
 )
 
 // tidyWithin is how long the cleaning up after a run that stopped may go without progress.
@@ -24,7 +25,7 @@ func (m *Migration) acquire(ctx context.Context) error {
 		return err
 	}
 	current, round, err := m.openJournal(ctx)
-	if err == nil && !current.Same(m.run.Journal.Header) {
+	if err == nil && !planfile.SameJSON(current.Header, m.run.Journal.Header) {
 		err = errors.New("another operator has moved the migration on since this command began; look at its status and try again")
 	}
 	if err != nil {

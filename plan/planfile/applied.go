@@ -1,6 +1,7 @@
 package planfile
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
 
@@ -27,16 +28,22 @@ func PhaseOf(pool *karpv1.NodePool) string {
 	if last, found := LastApplied(pool); found && last.NodePool != nil {
 		pool = last.NodePool
 	}
-	cpus, limited := pool.Spec.Limits[corev1.ResourceCPU]
 	isMigrationTaint := func(taint corev1.Taint) bool { return taint.Key == workload.MigrationTaintKey }
 	holdsDrift := func(budget karpv1.Budget) bool {
 		return budget.Nodes == "0" && budget.Schedule == nil && slices.Equal(budget.Reasons, []karpv1.DisruptionReason{karpv1.DisruptionReasonDrifted})
 	}
 	switch {
-	case limited && cpus.IsZero(), slices.ContainsFunc(pool.Spec.Template.Spec.Taints, isMigrationTaint):
+	case workload.PoolIsClosed(pool), slices.ContainsFunc(pool.Spec.Template.Spec.Taints, isMigrationTaint):
 		return Coexist
 	case slices.ContainsFunc(pool.Spec.Disruption.Budgets, holdsDrift):
 		return Cutover
 	}
 	return Finalize
+}
+
+// SameJSON reports whether two values would be stored alike.
+func SameJSON[T any](a, b T) bool {
+	first, errFirst := json.Marshal(a)
+	second, errSecond := json.Marshal(b)
+	return errFirst == nil && errSecond == nil && bytes.Equal(first, second)
 }

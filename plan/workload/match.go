@@ -22,6 +22,12 @@ func PoolAdmits(pool *karpv1.NodePool, spec *corev1.PodSpec) bool {
 		slices.ContainsFunc(NodeRequirements(spec), func(wanted scheduling.Requirements) bool { return Satisfies(labels, wanted) })
 }
 
+// PoolIsClosed reports whether the pool's limit lets it launch nothing.
+func PoolIsClosed(pool *karpv1.NodePool) bool {
+	cpus, limited := pool.Spec.Limits[corev1.ResourceCPU]
+	return limited && cpus.IsZero()
+}
+
 // PoolLabels returns the values that each label may have on the pool's nodes, as far as the pool says.
 func PoolLabels(pool *karpv1.NodePool) scheduling.Requirements {
 	template := &pool.Spec.Template

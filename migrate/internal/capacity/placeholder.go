@@ -99,7 +99,7 @@ func (c *Reserver) poolsFor(ctx context.Context, view *cluster.View, pod *corev1
 	}
 	var names []string
 	for _, pool := range c.pools {
-		if slices.Contains(alike, pool.Name) && !IsProbePool(pool) && !isClosed(pool) && workload.PoolAdmits(pool, &pod.Spec) {
+		if slices.Contains(alike, pool.Name) && !IsProbePool(pool) && !workload.PoolIsClosed(pool) && workload.PoolAdmits(pool, &pod.Spec) {
 			names = append(names, pool.Name)
 		}
 	}
@@ -111,11 +111,6 @@ func (c *Reserver) poolsFor(ctx context.Context, view *cluster.View, pod *corev1
 		return []string{c.pools[same].Name}, nil
 	}
 	return names, nil
-}
-
-func isClosed(pool *karpv1.NodePool) bool {
-	cpus, limited := pool.Spec.Limits[corev1.ResourceCPU]
-	return limited && cpus.IsZero()
 }
 
 func capacityTypeOf(node *corev1.Node) string {

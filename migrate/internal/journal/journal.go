@@ -3,7 +3,6 @@
 package journal
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -27,13 +26,6 @@ type Header struct {
 	Pages int `json:"pages,omitempty"`
 	// Stopped says why the last run ended early.
 	Stopped string `json:"stopped,omitempty"`
-}
-
-// Same reports whether the headers would be stored alike.
-func (h Header) Same(other Header) bool {
-	first, errFirst := json.Marshal(h)
-	second, errSecond := json.Marshal(other)
-	return errFirst == nil && errSecond == nil && bytes.Equal(first, second)
 }
 
 // Round is the move of one set of groups.

@@ -4,7 +4,6 @@
 package objects
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,7 +13,6 @@ import (
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -238,52 +236,4 @@ func specOf(object plan.Object) plan.Object {
 		object.PDB.ObjectMeta = name
 	}
 	return object
-}
-
-// AmendPool changes one of our pools, whatever others have set. The change counts
-// as applied, so that applying a form of the plan later takes it back.
-func AmendPool(ctx context.Context, c *cluster.Cluster, name string, change func(*karpv1.NodePool)) error {
-	pools := c.Dynamic.Resource(cluster.NodePools)
-	err := c.Write(ctx, func(ctx context.Context) error {
-		live, err := pools.Get(ctx, name, metav1.GetOptions{})
-		if err != nil || !cluster.IsOurs(live) {
-			return cluster.Gone(err)
-		}
-		current, err := Typed(live)
-		if err != nil {
-			return err
-		}
-		current = specOf(current)
-		amended := plan.Object{NodePool: current.NodePool.DeepCopy()}
-		change(amended.NodePool)
-		if equality.Semantic.DeepEqual(current.NodePool.Spec, amended.NodePool.Spec) {
-			return nil
-		}
-		last, remembered := lastApplied(live)
-		if remembered {
-			change(last.NodePool)
-		} else {
-			last = amended
-		}
-		form, err := json.Marshal(last)
-		if err != nil {
-			return err
-		}
-		patch, err := between(current, amended, form)
-		if err == nil {
-			_, err = pools.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: plan.ManagedBy})
-		}
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("changing NodePool %s: %w", name, err)
-	}
-	return nil
-}
-
-// Same reports whether two forms of an object are the same manifest.
-func Same(a, b plan.Object) bool {
-	first, errFirst := json.Marshal(a)
-	second, errSecond := json.Marshal(b)
-	return errFirst == nil && errSecond == nil && bytes.Equal(first, second)
 }

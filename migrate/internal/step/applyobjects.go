@@ -20,6 +20,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/objects"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/planfile"
 )
 
 // formRecord holds the form that an earlier round's object had before this round changed it.
@@ -131,7 +132,7 @@ func earlierForms(ctx context.Context, r *run.Run, wanted []plan.Object) ([]jour
 		if live == nil {
 			continue
 		}
-		if last, found := plan.LastApplied(live); found && !objects.Same(last, object) {
+		if last, found := plan.LastApplied(live); found && !planfile.SameJSON(last, object) {
 			record, err := journal.NewRecord(r.Journal.PerRound(formRecord), object.String(), r.Phase, last)
 			if err != nil {
 				return nil, err

@@ -6,10 +6,10 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
-	corev1 "k8s.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 // Group is a node group, as far as the audit cares.
@@ -40,13 +40,12 @@ const heaviestPool = 100
 // checkRivalPools looks for the user's own NodePools that take any pod, and that Karpenter may try before the new ones.
 func (a *auditor) checkRivalPools() {
 	for _, pool := range a.Cluster.NodePools {
-		cpus, limited := pool.Spec.Limits[corev1.ResourceCPU]
 		weight := aws.ToInt32(pool.Spec.Weight)
 		outranks := slices.ContainsFunc(a.Pools, func(planned *karpv1.NodePool) bool {
 			return !slices.Contains(a.Existing, planned.Name) && aws.ToInt32(planned.Spec.Weight) <= weight
 		})
 		// A pool with replicas is static, and launches nothing for a pending pod.
-		if !outranks || len(barriers(pool)) > 0 || pool.Spec.Replicas != nil || limited && cpus.IsZero() {
+		if !outranks || len(barriers(pool)) > 0 || pool.Spec.Replicas != nil || workload.PoolIsClosed(pool) {
 			continue
 		}
 		f := finding.New("existing-pool-overlaps", "NodePool/"+pool.Name,

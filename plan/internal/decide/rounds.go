@@ -1,9 +1,7 @@
 package decide
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -146,13 +144,7 @@ func (a applied) differs(pool nodepool.Pool) bool {
 		return true
 	}
 	last.Spec.Disruption.ConsolidationPolicy = pool.NodePool.Spec.Disruption.ConsolidationPolicy
-	return !sameJSON(last.Spec, pool.NodePool.Spec) || !sameJSON(class.Spec, pool.NodeClass.Spec)
-}
-
-func sameJSON[T any](a, b T) bool {
-	first, errFirst := json.Marshal(a)
-	second, errSecond := json.Marshal(b)
-	return errFirst == nil && errSecond == nil && bytes.Equal(first, second)
+	return !planfile.SameJSON(last.Spec, pool.NodePool.Spec) || !planfile.SameJSON(class.Spec, pool.NodeClass.Spec)
 }
 
 // waitingChanges finds the selected groups of earlier rounds that would now be converted otherwise.
