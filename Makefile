@@ -22,8 +22,10 @@ tools: ## Install what the tests and the linter need.
 test: tools ## Run every test, those in the sandbox included.
 	$(OFFLINE) SANDBOX_PARALLEL=$(PARALLEL) go test -count=1 -p 2 -parallel $(PARALLEL) -timeout 60m ./...
 
-chaos: tools ## Kill the binary at many more points of a migration and its rollback.
-	$(OFFLINE) go test -count=1 -parallel 3 -timeout 4h -v -run TestSIGKILL ./migrate -kill-seeds=$(or $(SEEDS),12)
+SEEDS ?= 12
+chaos: tools ## Kill the binary and disturb the cluster with many more seeds: SEEDS in the sandbox, and 100 times that in virtual time.
+	$(OFFLINE) go test -count=1 -parallel 3 -timeout 8h -v -run 'TestSIGKILL|TestDisturbed' ./migrate \
+		-kill-seeds=$(SEEDS) -disturb-sandbox-seeds=$(SEEDS) -disturb-seeds=$(SEEDS)00
 
 # The linter's cache holds absolute paths, so one that another checkout filled gives false reports.
 lint: ## Run golangci-lint on all code, tests too.

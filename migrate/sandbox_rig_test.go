@@ -215,6 +215,14 @@ func (r *rig) watched(options watcher.Options, do func()) {
 
 func (r *rig) violations(options watcher.Options, do func()) []watcher.Violation {
 	r.t.Helper()
+	w := r.watch(options)
+	defer w.Stop()
+	do()
+	return w.Stop()
+}
+
+func (r *rig) watch(options watcher.Options) *watcher.Watcher {
+	r.t.Helper()
 	options.Dynamic, options.Groups = r.Dynamic, func() []asgtypes.AutoScalingGroup { return lo.Values(r.asgs()) }
 	for _, group := range r.plan.Groups {
 		if group.Role == plan.KeptFixed {
@@ -225,9 +233,7 @@ func (r *rig) violations(options watcher.Options, do func()) []watcher.Violation
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	defer w.Stop()
-	do()
-	return w.Stop()
+	return w
 }
 
 // asPlanned allows each workload the restarts that the plan announces, and no more.
