@@ -25,6 +25,8 @@ import (
 const (
 	dropToleration = `{"spec":{"template":{"spec":{"tolerations":null}}}}`
 	dropShift      = `{"spec":{"template":{"spec":{"affinity":null,"tolerations":null}}}}`
+	thirdReplica   = `{"spec":{"replicas":3}}`
+	newRelease     = `{"spec":{"template":{"metadata":{"annotations":{"release":"2"}}}}}`
 )
 
 // toShift has a node in each of three zones, and the Deployments.
@@ -182,33 +184,32 @@ func TestThePassingTaintGoesAtAnyStop(t *testing.T) {
 	}
 }
 
-// fallIll gives the Deployment a pod that cannot start, and returns the cure.
-func (s *simulated) fallIll(name string) (cure func()) {
-	w, _ := s.deployed(name)
-	scale := func(by int32, selector string) {
-		s.mergeIntoDeployment("default", name, `{"spec":{"replicas":`+asJSON(w.Replicas+by)+`,"template":{"spec":{"nodeSelector":`+selector+`}}}}`)
-	}
-	scale(1, `{"no":"such-node"}`)
-	return func() { scale(0, "null") }
+// fallIll changes the Deployment, and keeps its new pods from getting ready until they are cured.
+func (s *simulated) fallIll(name, patch string) (cure func()) {
+	cure = s.NeverReady(func(pod *corev1.Pod) bool { return strings.HasPrefix(pod.Name, name+"-") })
+	s.mergeIntoDeployment("default", name, patch)
+	return cure
 }
 
 func TestAnUnwellCanaryIsPassedOverAndAnotherStandsIn(t *testing.T) {
 	c := toShift(fixtures.Workload{Name: "canary", Replicas: 2}, fixtures.Workload{Name: "big", Replicas: 5}, fixtures.Workload{Name: "small", Replicas: 3})
-	newScene(t, c, "").play(t, func(s *simulated) {
-		s.run(through(plan.Coexist))
-		cure, began := s.fallIll("canary"), time.Now()
-		time.Sleep(time.Second)
-		s.run(through("shift-2"))
-		if canary, _ := s.deployed("canary"); workload.Tolerate.In(canary.Template) || time.Since(began) > s.plan.Settings.Pace.Timeout.Duration/2 {
-			s.t.Errorf("it was patched, or waited for: the shifts took %s", time.Since(began))
-		}
-		if !s.said("canary is not healthy, with 1 pod not ready") || !s.said("Deployment/default/small goes first, as the canary") {
-			s.t.Error("the unwell workload or its stand-in was not named")
-		}
-		s.assertOnKarpenter("big", 5)
-		cure()
-		s.settled()
-	})
+	for _, illness := range []string{thirdReplica, newRelease} {
+		newScene(t, c, "").play(t, func(s *simulated) {
+			s.run(through(plan.Coexist))
+			cure, began := s.fallIll("canary", illness), time.Now()
+			time.Sleep(time.Second)
+			s.run(through("shift-2"))
+			if canary, _ := s.deployed("canary"); workload.Tolerate.In(canary.Template) || time.Since(began) > s.plan.Settings.Pace.Timeout.Duration/2 {
+				s.t.Errorf("it was patched, or waited for: the shifts took %s", time.Since(began))
+			}
+			if !s.said("canary is not healthy, with 1 pod not ready") || !s.said("Deployment/default/small goes first, as the canary") {
+				s.t.Error("the unwell workload or its stand-in was not named")
+			}
+			s.assertOnKarpenter("big", 5)
+			cure()
+			s.settled()
+		})
+	}
 }
 
 func TestTheSoakAsksOnlyForWhatThereWasBefore(t *testing.T) {
@@ -216,11 +217,23 @@ func TestTheSoakAsksOnlyForWhatThereWasBefore(t *testing.T) {
 	sc.plan.Settings.Pace.Soak.Duration = 5 * time.Minute
 	sc.play(t, func(s *simulated) {
 		cures := make(chan func(), 1)
-		if err := s.runMeanwhile(through("shift-1"), "patch deployments/default/web", 2*time.Minute, func() { cures <- s.fallIll("web") }); err != nil {
+		if err := s.runMeanwhile(through("shift-1"), "patch deployments/default/web", 2*time.Minute, func() { cures <- s.fallIll("web", thirdReplica) }); err != nil {
 			s.t.Error(err)
 		}
 		if w, _ := s.deployed("web"); w.Ready() != 2 || w.Replicas != 3 {
 			s.t.Errorf("it has %d of %d pods ready", w.Ready(), w.Replicas)
+		}
+		(<-cures)()
+		s.settled()
+	})
+}
+
+func TestABadReleaseDuringAShiftDoesNotStallIt(t *testing.T) {
+	newScene(t, toShift(fixtures.Workload{Name: "web", Replicas: 3}), "").play(t, func(s *simulated) {
+		cures := make(chan func(), 1)
+		err := s.runMeanwhile(through("shift-1"), "patch deployments/default/web", time.Second, func() { cures <- s.fallIll("web", newRelease) })
+		if err != nil || !s.said("web was deployed again during its shift") {
+			s.t.Errorf("the shift should pass, and name it: %v", err)
 		}
 		(<-cures)()
 		s.settled()

@@ -212,7 +212,7 @@ func TestFieldArgoCDPutsPatchesBack(t *testing.T) {
 	web := c.AddDeployment(fixtures.Workload{Name: "web", Replicas: 3})
 	web.Annotations = map[string]string{"argocd.argoproj.io/tracking-id": "web:apps/Deployment:default/web"}
 	p := planField(t, c, config.Config{})
-	f := p.raises("owner-may-revert-patches", finding.ClusterSubject)
+	f := p.raises("owned-not-shifted", finding.ClusterSubject)
 	p.want(strings.Contains(f.Message, "Deployment/default/web"), "the workload is not named: %s", f.Message)
 }
 

@@ -95,7 +95,7 @@ func TestFindingsAboutTheInput(t *testing.T) {
 			s.Kubernetes.Pods, deploymentNamed(s, "karpenter").Spec.Template.Spec.NodeSelector = nil, map[string]string{"team": "none"}
 		}},
 		{"pool-form-invalid", "budgets", "", allowOneBudget},
-		{"owner-may-revert-patches", "Flux (Deployment/default/web)", "", func(s *snapshot.Snapshot) {
+		{"owner-may-revert-patches", "Flux (Deployment/default/web)", "waves: [{namespaces: [default]}]", func(s *snapshot.Snapshot) {
 			deploymentNamed(s, "web").Labels["kustomize.toolkit.fluxcd.io/name"] = "apps"
 		}},
 		{"upgrade-may-revert-patches", "Helm (Deployment/default/web)", "", func(s *snapshot.Snapshot) {

@@ -27,15 +27,16 @@ func TestAnUnwellWorkloadIsNamedAndIsNoCanary(t *testing.T) {
 	c := smallCluster()
 	c.AddDeployment(app{Name: "ailing", Replicas: 2})
 	c.AddDeployment(app{Name: "well", Replicas: 3})
-	for _, pod := range c.Kubernetes.Pods {
+	s := must(c.Snapshot())(t)
+	for _, pod := range s.Kubernetes.Pods {
 		if strings.HasPrefix(pod.Name, "ailing") {
 			pod.Status.Conditions = nil
 			break
 		}
 	}
-	p := planOf(t, c, "")
+	p := build(t, s, "")
 	expect(t, "waves", stepTargets(p, plan.ShiftWorkloads), []string{"well"})
-	if found := findingsOf(p, "unwell-not-shifted"); len(found) != 1 || !strings.Contains(found[0].Message, "1 of its 2") {
+	if found := findingsOf(p, "unwell-not-shifted"); len(found) != 1 || !strings.Contains(found[0].Message, "1 pod not ready") {
 		t.Errorf("the findings are %v", found)
 	}
 }

@@ -131,7 +131,7 @@ func (m *mover) advance(ctx context.Context, view *cluster.View, w *workload.Wor
 	}
 	a.last = pod
 	switch {
-	case w.Ready() < w.Replicas:
+	case notReady(w) > 0:
 		return nil, m.giveUp(ctx, a, "not all of its pods are ready")
 	case pod.hard && a.evictions >= w.Replicas:
 		return nil, &run.Blocked{Summary: "a hard spread does not hold", Obstacles: []run.Obstacle{{

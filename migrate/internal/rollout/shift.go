@@ -6,6 +6,7 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
@@ -27,10 +28,16 @@ func WhyNotShift(w *workload.Workload, change Change) string {
 		return "can no longer be rolled out safely, and will move in the drain"
 	case len(w.Pods) > 0 && w.Ready() == 0:
 		return "has no ready pod, and will move in the drain"
-	case w.Ready() < w.Replicas:
-		return "is not healthy, with " + wording.Count(int(w.Replicas-w.Ready()), "pod") + " not ready, and will move in the drain"
+	case notReady(w) > 0:
+		return "is not healthy, with " + wording.Count(notReady(w), "pod") + " not ready, and will move in the drain"
 	}
 	return ""
+}
+
+// notReady counts the pods that the workload lacks. A release that does not start has some, though every old pod may serve.
+func notReady(w *workload.Workload) int {
+	running := lo.CountBy(w.Pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil })
+	return max(running, int(w.Replicas)) - int(w.Ready())
 }
 
 // Recorded reports whether a shift has dealt with the workload, whatever has become of its patch since.
@@ -48,12 +55,14 @@ type wave struct {
 	changes []Change
 	// open is whether each node that has been looked at could take one of their pods.
 	open map[string]bool
+	// patched holds each template as it was first seen with the shift.
+	patched map[workload.Ref]*corev1.PodTemplateSpec
 }
 
 // Shift rolls the workloads onto Karpenter's nodes in batches, and soaks them.
-// One that is unwell before its turn, or that loses its patch, is named and left to the drain.
+// One that is unwell before its turn, or that someone deploys meanwhile, is named and left to the drain.
 func Shift(ctx context.Context, r *run.Run, changes []Change) error {
-	v := &wave{run: r, changes: slices.Clone(changes), open: map[string]bool{}}
+	v := &wave{run: r, changes: slices.Clone(changes), open: map[string]bool{}, patched: map[workload.Ref]*corev1.PodTemplateSpec{}}
 	for len(changes) > 0 {
 		view, err := r.Cluster.View(ctx)
 		if err != nil {
@@ -128,8 +137,14 @@ func (v *wave) advance(ctx context.Context, view *cluster.View, roller *Roller, 
 		return nil, nil
 	}
 	why := WhyNotShift(w, change)
-	if roller.made[change.id()] && !change.InEffect(w.Template) {
+	switch shifted := change.InEffect(w.Template); {
+	case !shifted && roller.made[change.id()]:
 		why = lost(w)
+	case shifted && v.patched[w.Ref] == nil:
+		v.patched[w.Ref] = w.Template
+	case shifted && !equality.Semantic.DeepEqual(v.patched[w.Ref], w.Template):
+		// What becomes of this rollout says nothing about the new nodes.
+		why = "was deployed again during its shift, and is not waited for; the drain moves what stays on old nodes"
 	}
 	if v.leaves(change, why) {
 		return nil, roller.room.Cancel(ctx, Needs(w, change)...)

@@ -77,8 +77,8 @@
   severity: warning
   title: A workload that is not healthy joins no wave
   why: >-
-    A wave proves the new nodes by staying healthy on them. A workload that is short
-    of ready pods already proves nothing, and its rollout may never finish.
+    A wave proves the new nodes by staying healthy on them. A workload with a pod
+    that is not ready already proves nothing, and its rollout may never finish.
   fix: To have it shifted, fix it and plan again.
 - code: owned-not-shifted
   severity: info

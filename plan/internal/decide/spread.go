@@ -83,7 +83,8 @@ func (d domains) taintedOnly(w *Workload, c corev1.TopologySpreadConstraint) str
 }
 
 func (d domains) of(target *placement.Target, key string) []string {
-	if len(d.groups.byNode) == 0 {
+	// After cutover the nodes go, and no longer show where the groups were.
+	if len(d.groups.byNode) == 0 || d.pastCutover() {
 		return target.Values(key)
 	}
 	values, known := d.known[[2]string{target.Name, key}]

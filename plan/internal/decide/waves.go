@@ -33,8 +33,8 @@ func (p placer) assignWaves(all []*Workload) ([][]workload.Ref, []finding.Findin
 		c := waves.Candidate{Workload: w.Workload, Urgent: len(exposures) > 0, Obstacle: p.shiftObstacle(w, len(exposures) > 0)}
 		switch {
 		case c.Obstacle == "" && (c.Urgent || w.patched):
-		case c.Obstacle == "" && waves.Unwell(w.Workload):
-			c.Obstacle = fmt.Sprintf("only %d of its %d pods are ready", w.Ready(), w.Replicas)
+		case c.Obstacle == "" && waves.NotReady(w.Workload) > 0:
+			c.Obstacle = "it has " + wording.Count(waves.NotReady(w.Workload), "pod") + " not ready"
 			findings = append(findings, finding.New("unwell-not-shifted", w.Ref.String(), "It joins no wave, because %s. It moves in the drain.", c.Obstacle))
 		case c.Obstacle == "" && len(p.Config.Waves) == 0 && w.Owner().Reverts:
 			c.Obstacle, w.leftToOwner = w.Owner().Tool+" would undo the patch", true

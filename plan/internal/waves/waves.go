@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/config"
@@ -55,9 +56,9 @@ func Obstacle(w *workload.Workload) string {
 	return ""
 }
 
-// Unwell reports whether the workload is short of ready pods, and the input shows one that is not ready.
-func Unwell(w *workload.Workload) bool {
-	return w.Ready() < w.Replicas && slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool {
+// NotReady counts the workload's pods that the input shows not to be ready.
+func NotReady(w *workload.Workload) int {
+	return lo.CountBy(w.Pods, func(pod *corev1.Pod) bool {
 		return pod.Status.Phase != "" && pod.DeletionTimestamp == nil && !workload.IsReady(pod)
 	})
 }
