@@ -117,8 +117,7 @@ func TestARevertingControllerIsNeverFought(t *testing.T) {
 		return len(slices.DeleteFunc(r.Writes(), func(call sandbox.Call) bool { return call.Resource != "deployments" || call.Name != name }))
 	}
 	ca := r.plan.Autoscaler.Deployment
-	// The repository may put the replica back before the stopped pod is gone, which would look like downtime.
-	r.watched(watcher.Options{Consented: []string{ca.String()}}, func() {
+	r.watched(watcher.Options{}, func() {
 		r.apply(0, "--through", "shift-1").says("Deployment/default/api has lost its shift", "Argo CD (platform)", "--gitops")
 		r.rollback("--to", "coexist")
 		if commits := r.commitWhatIsAsked(repo, applying("shift-1")...); commits != 1 || r.onKarpenter("api") != 2 {

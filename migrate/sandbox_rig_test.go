@@ -47,6 +47,8 @@ func newRig(t *testing.T, from func() (*snapshot.Snapshot, error), config string
 		t.Fatal(err)
 	}
 	r := &rig{t: t, Sandbox: sandbox.New(t, cluster, sandbox.Options{NodeBoot: time.Second, PodReady: 500 * time.Millisecond, JobRun: 5 * time.Second})}
+	// On a slow machine a test may outlast the autoscaler's own patience.
+	r.SetScaleDownAfter(time.Hour)
 	r.useShippedRoles()
 	r.replan(config)
 	return r
