@@ -61,6 +61,8 @@ type scene struct {
 	start    *snapshot.Snapshot
 	plan     *plan.Plan
 	settings string
+	// consented are the workloads that the watcher lets stop.
+	consented []string
 	// restarts belongs to one run. The watcher holds the run to it if it is set from the start, as in a sweep.
 	restarts *restarts
 }
@@ -129,6 +131,7 @@ func (s *simulated) watch(c *simulation.Cluster) {
 	s.Cluster = c
 	observer := c.Connect()
 	options := watcher.Options{Dynamic: observer.Dynamic, Groups: func() []asgtypes.AutoScalingGroup { return c.Snapshot().AWS.AutoScalingGroups }}
+	options.Deregistration, options.Consented = simulation.Deregistration, s.consented
 	if s.restarts != nil {
 		options.Restarts = s.restarts.allowed
 	}

@@ -154,6 +154,8 @@ type Pace struct {
 	Timeout *metav1.Duration `json:"timeout,omitempty"`
 	// JobTimeout is how long a drain waits for a Job to finish.
 	JobTimeout *metav1.Duration `json:"jobTimeout,omitempty"`
+	// LoadBalancerDelay is how long a load balancer whose target health cannot be read is given to drop a node, or to take one up. Unset, it is a minute.
+	LoadBalancerDelay *metav1.Duration `json:"loadBalancerDelay,omitempty"`
 	// PlaceholderImage is the image of the pods that reserve capacity.
 	PlaceholderImage string `json:"placeholderImage,omitempty"`
 }

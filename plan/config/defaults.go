@@ -12,12 +12,13 @@ func (c Config) WithDefaults() Config {
 	c.Strategy = cmp.Or(c.Strategy, Taint)
 	c.Protection = cmp.Or(c.Protection, Balanced)
 	c.Pace = Pace{
-		BatchNodes:       cmp.Or(c.Pace.BatchNodes, 5),
-		GroupOrder:       c.Pace.GroupOrder,
-		Soak:             cmp.Or(c.Pace.Soak, &metav1.Duration{Duration: 30 * time.Second}),
-		Timeout:          cmp.Or(c.Pace.Timeout, &metav1.Duration{Duration: 10 * time.Minute}),
-		JobTimeout:       cmp.Or(c.Pace.JobTimeout, &metav1.Duration{Duration: time.Hour}),
-		PlaceholderImage: cmp.Or(c.Pace.PlaceholderImage, "registry.k8s.io/pause:3.10"),
+		BatchNodes:        cmp.Or(c.Pace.BatchNodes, 5),
+		GroupOrder:        c.Pace.GroupOrder,
+		Soak:              cmp.Or(c.Pace.Soak, &metav1.Duration{Duration: 30 * time.Second}),
+		Timeout:           cmp.Or(c.Pace.Timeout, &metav1.Duration{Duration: 10 * time.Minute}),
+		JobTimeout:        cmp.Or(c.Pace.JobTimeout, &metav1.Duration{Duration: time.Hour}),
+		LoadBalancerDelay: c.Pace.LoadBalancerDelay,
+		PlaceholderImage:  cmp.Or(c.Pace.PlaceholderImage, "registry.k8s.io/pause:3.10"),
 	}
 	return c
 }

@@ -152,6 +152,7 @@ func (p Pace) firstProblem() *problem {
 		require(p.Soak == nil || p.Soak.Duration >= 0, "pace.soak", "cannot be negative"),
 		require(p.Timeout == nil || p.Timeout.Duration > 0, "pace.timeout", "must be more than zero"),
 		require(p.JobTimeout == nil || p.JobTimeout.Duration >= 0, "pace.jobTimeout", "cannot be negative"),
+		require(p.LoadBalancerDelay == nil || p.LoadBalancerDelay.Duration >= 0, "pace.loadBalancerDelay", "cannot be negative"),
 		require(!strings.ContainsAny(p.PlaceholderImage, " \t\n"), "pace.placeholderImage", "cannot hold spaces"),
 	)
 }

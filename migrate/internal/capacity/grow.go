@@ -12,14 +12,20 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/groups"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
-// schedulerLag is how long the scheduler gets to use a group's new nodes before it grows again.
-const schedulerLag = 3 * time.Second
+const (
+	// schedulerLag is how long the scheduler gets to use a group's new nodes before it grows again.
+	schedulerLag = 3 * time.Second
+	// autoscalerLag is how long Cluster Autoscaler gets to grow a group before the operator is told that it has not.
+	autoscalerLag = 3 * time.Minute
+)
 
-// growGroups adds nodes to the groups for placeholders that wait for one. It acts only in a rollback.
+// growGroups adds nodes to the groups for placeholders that wait for one. It acts only in a rollback,
+// and leaves to Cluster Autoscaler the groups that it scales.
 func (c *Reserver) growGroups(ctx context.Context, view *cluster.View) error {
 	if !c.run.Backward || !c.used {
 		return nil
@@ -102,18 +108,26 @@ func (c *Reserver) grow(ctx context.Context, view *cluster.View, group plan.Grou
 	if _, found := c.settled[group.Name]; !found {
 		c.settled[group.Name] = time.Now()
 	}
-	if time.Since(c.settled[group.Name]) < schedulerLag {
+	autoscaled := run.Autoscaled(view, state)
+	if time.Since(c.settled[group.Name]) < lo.Ternary(autoscaled, autoscalerLag, schedulerLag) {
 		return nil
 	}
 	delete(c.settled, group.Name)
-	// Cluster Autoscaler may have just grown it too, and a lower size would undo that.
+	if autoscaled {
+		c.run.Warn("Cluster Autoscaler has not grown group %s for the placeholders that wait; look at its log and its limits, "+
+			"or scale it to 0 until the pods are back, and the group will be grown without it", group.Name)
+		return nil
+	}
+	// Someone may have just grown it too, and a lower size would undo that.
 	fresh, err := c.run.FreshState(ctx, group)
 	desired := min(state.Max, state.Desired+nodesFor(waiting, nodes))
 	if err != nil || fresh.Desired != state.Desired || desired <= state.Desired {
 		return err
 	}
-	c.run.Say("growing group %s from %d to %d nodes", group.Name, state.Desired, desired)
-	if err := c.run.Groups.Resize(ctx, fresh, nil, &desired); err != nil && !errors.Is(err, groups.ErrBusy) {
+	switch err := c.run.Groups.Resize(ctx, fresh, nil, &desired); {
+	case err == nil:
+		c.run.Say("growing group %s from %d to %d nodes", group.Name, state.Desired, desired)
+	case !errors.Is(err, groups.ErrBusy):
 		return err
 	}
 	_, err = c.run.FreshState(ctx, group)

@@ -37,7 +37,7 @@ func (c *Cluster) Cordon(ctx context.Context, nodes []*corev1.Node) error {
 	})
 }
 
-// Uncordon undoes Cordon and drops the marks of a drain. Someone else's cordon stays.
+// Uncordon undoes Cordon and Exclude, and drops the marks of a drain. Someone else's cordon stays.
 func (c *Cluster) Uncordon(ctx context.Context, nodes []*corev1.Node) error {
 	return c.ChangeNodes(ctx, nodes, func(node *corev1.Node) bool {
 		marks := len(node.Annotations) + len(node.Spec.Taints)
@@ -45,6 +45,7 @@ func (c *Cluster) Uncordon(ctx context.Context, nodes []*corev1.Node) error {
 		if node.Annotations[cordonedMark] != "" {
 			node.Spec.Unschedulable = false
 		}
+		undoExclusion(node)
 		delete(node.Annotations, cordonedMark)
 		delete(node.Annotations, HomeMark)
 		delete(node.Annotations, EvictingMark)

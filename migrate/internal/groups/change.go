@@ -22,7 +22,15 @@ var ErrBusy = errors.New("AWS is busy with the group")
 // minimum changes a while later. Its desired size alone is set on its ASG, as
 // Cluster Autoscaler does, because a late update could undo a scale-up.
 func (a *API) Resize(ctx context.Context, group State, minimum, desired *int32) error {
+	if err := a.awaitAgreement(group); err != nil {
+		return err
+	}
+	delete(a.shrinking, group.Name)
 	if group.Managed && minimum != nil {
+		if desired == nil && group.Lagging {
+			// Left out, it might be taken from EKS's own copy.
+			desired = &group.Desired
+		}
 		return a.update(ctx, group, &eks.UpdateNodegroupConfigInput{
 			ScalingConfig: &ekstypes.NodegroupScalingConfig{MinSize: minimum, DesiredSize: desired},
 		})
@@ -37,6 +45,9 @@ func (a *API) Resize(ctx context.Context, group State, minimum, desired *int32) 
 
 // SetStandby adds or removes a managed group's standby taint.
 func (a *API) SetStandby(ctx context.Context, group State, standby bool) error {
+	if err := a.awaitAgreement(group); err != nil {
+		return err
+	}
 	taints := []ekstypes.Taint{{Key: aws.String(nodegroup.StandbyTaintKey), Value: aws.String("true"), Effect: ekstypes.TaintEffectNoSchedule}}
 	change := &ekstypes.UpdateTaintsPayload{RemoveTaints: taints}
 	if standby {
@@ -71,6 +82,14 @@ func (a *API) Resume(ctx context.Context, group State, processes []string) error
 
 // Terminate ends one instance, and lowers the group's desired size with it.
 func (a *API) Terminate(ctx context.Context, group State, instance string) error {
+	// Each termination makes EKS lag anew, which does the next no harm.
+	if !a.shrinking[group.Name] {
+		if err := a.awaitAgreement(group); err != nil {
+			return err
+		}
+	}
+	a.shrinking[group.Name] = true
+	delete(a.laggingSince, group.Name)
 	return a.write(ctx, "autoscaling:TerminateInstanceInAutoScalingGroup", group, func() error {
 		// Repeated blindly after a lost reply, the call could lower the size twice and take a busy node.
 		once := func(o *autoscaling.Options) { o.Retryer = aws.NopRetryer{}; o.RetryMaxAttempts = 0 }

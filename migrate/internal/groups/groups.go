@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	"github.com/aws/smithy-go"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
@@ -27,13 +29,18 @@ type API struct {
 	cluster string
 	eks     *eks.Client
 	asg     *autoscaling.Client
+	elb     *elb.Client
+
+	laggingSince map[string]time.Time
+	// shrinking is set for a group whose size we last changed by a termination.
+	shrinking map[string]bool
 }
 
 // New returns the groups of the named cluster.
 func New(config aws.Config, cluster string) *API {
-	a := &API{cluster: cluster}
+	a := &API{cluster: cluster, laggingSince: map[string]time.Time{}, shrinking: map[string]bool{}}
 	config.APIOptions = append(slices.Clip(config.APIOptions), a.fenceRetries)
-	a.eks, a.asg = eks.NewFromConfig(config), autoscaling.NewFromConfig(config)
+	a.eks, a.asg, a.elb = eks.NewFromConfig(config), autoscaling.NewFromConfig(config), elb.NewFromConfig(config)
 	return a
 }
 
@@ -52,14 +59,22 @@ type State struct {
 	Gone, Deleting bool
 	// Updating is set while EKS would refuse another update.
 	Updating bool
+	// Lagging is set while EKS shows another desired size than the ASG.
+	Lagging bool
 	Size
 	ASG string
 	// Live holds the instances that are not on their way out; Leaving, the rest.
 	Live, Leaving []string
-	Suspended     []string
-	Standby       bool
+	// Hooked holds those of Leaving that wait for a lifecycle hook.
+	Hooked    []string
+	Suspended []string
+	Standby   bool
+	// TargetGroups are those in which the ASG itself registers its instances.
+	TargetGroups []string
 	// Issues is what EKS reports as wrong with the group.
 	Issues []string
+	// Tags are the ASG's, by which Cluster Autoscaler discovers it.
+	Tags []asgtypes.TagDescription
 }
 
 // Has reports whether the instance is in the group and is staying.
@@ -81,7 +96,9 @@ func (a *API) Describe(ctx context.Context, group plan.Group) (State, error) {
 		state.Gone = !group.Managed
 		return state, nil
 	}
+	shown := state.Desired
 	state.read(out.AutoScalingGroups[0])
+	state.Lagging = group.Managed && shown != state.Desired
 	return state, nil
 }
 
@@ -128,10 +145,18 @@ func (s *State) read(asg asgtypes.AutoScalingGroup) {
 		} else {
 			s.Live = append(s.Live, id)
 		}
+		if instance.LifecycleState == asgtypes.LifecycleStateTerminatingWait {
+			s.Hooked = append(s.Hooked, id)
+		}
+	}
+	s.TargetGroups = slices.Clone(asg.TargetGroupARNs)
+	for _, source := range asg.TrafficSources {
+		s.TargetGroups = append(s.TargetGroups, aws.ToString(source.Identifier))
 	}
 	for _, process := range asg.SuspendedProcesses {
 		s.Suspended = append(s.Suspended, aws.ToString(process.ProcessName))
 	}
+	s.Tags = asg.Tags
 }
 
 func code(err error) string {

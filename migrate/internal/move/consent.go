@@ -18,7 +18,7 @@ func Holdups(r *run.Run, view *cluster.View, nodes ...*corev1.Node) []run.Obstac
 	var obstacles []run.Obstacle
 	for _, node := range nodes {
 		subject := "Node/" + node.Name
-		mayDrain := cluster.IsHeld(node) || config.Allows(r.Plan.Settings.Consent, config.DrainDisabledNode, subject)
+		mayDrain := cluster.IsHeld(node) || cluster.IsKept(node) || config.Allows(r.Plan.Settings.Consent, config.DrainDisabledNode, subject)
 		for _, annotation := range []string{workload.ScaleDownDisabled, karpv1.DoNotDisruptAnnotationKey} {
 			if node.Annotations[annotation] == "true" && !mayDrain {
 				obstacles = append(obstacles, run.Obstacle{

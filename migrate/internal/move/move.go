@@ -9,9 +9,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/balancer"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/evict"
@@ -60,12 +62,16 @@ type loop struct {
 	before health
 	// rolling holds the rollouts that are moving a workload now.
 	rolling map[workload.Ref]*roll
+
+	balancers *balancer.Set
+	hooked    []hooked
 }
 
 // Drain empties and removes the fleet's nodes. name says what they are.
 func Drain(ctx context.Context, r *run.Run, name string, fleet Fleet) error {
 	room := capacity.NewOverlapping(r)
 	l := &loop{run: r, fleet: fleet, room: room, evictor: evict.New(r, room), protected: r.Plan.DoNotDisrupt(), rolling: map[workload.Ref]*roll{}}
+	l.balancers = balancer.New(r)
 	if err := l.begin(ctx); err != nil {
 		return err
 	}
@@ -81,6 +87,9 @@ func (l *loop) begin(ctx context.Context) error {
 	view, err := l.run.Cluster.View(ctx)
 	if err == nil {
 		err = l.list(ctx, view)
+	}
+	if err == nil {
+		err = l.readBalancers(ctx, view)
 	}
 	if err != nil {
 		return err
@@ -125,7 +134,9 @@ func (l *loop) turn(ctx context.Context, view *cluster.View, name string) ([]run
 	}
 	// Nodes settle before any eviction, which would leave their workloads short again.
 	// Removals come last, since they are slow and would leave the other stages an old view.
-	for _, stage := range []func(context.Context, *cluster.View) error{l.settle, l.admit, l.reserve, l.start, l.evictAndRemove, l.room.Tend} {
+	for _, stage := range []func(context.Context, *cluster.View) error{
+		l.settle, l.deregister, l.admit, l.reserve, l.start, l.evictAndRemove, l.room.Tend, l.readBalancers, l.findHooked,
+	} {
 		if err := stage(ctx, view); err != nil {
 			return nil, err
 		}
@@ -149,7 +160,7 @@ func (l *loop) list(ctx context.Context, view *cluster.View) (err error) {
 	if l.groups, err = l.fleet.List(ctx, view); err != nil {
 		return err
 	}
-	l.nodes = l.in(queued, reserving, evicting, removing)
+	l.nodes = l.in(queued, reserving, evicting, deregistering, removing)
 	known, listed := map[string]*node{}, map[string]bool{}
 	for _, n := range l.nodes {
 		known[n.Name] = n
@@ -210,12 +221,15 @@ func (l *loop) obstacles() []run.Obstacle {
 	return append(moving, blocking...)
 }
 
-// workLeft outweighs the other obstacles, which come and go, so that each eviction and each removal counts as progress.
+// workLeft outweighs the other obstacles, which come and go, so that each eviction, deregistration and removal counts as progress.
 func (l *loop) workLeft(view *cluster.View) run.Obstacle {
 	const step = 1000
 	obstacle := run.Obstacle{What: wording.Count(len(l.nodes), "node") + " to go"}
 	for _, n := range l.nodes {
-		obstacle.Weight += step * (1 + len(slices.DeleteFunc(view.Tenants(n.Name), l.evictor.Evicted)))
+		obstacle.Weight += step * (lo.Ternary(n.deregistered, 1, 2) + len(slices.DeleteFunc(view.Tenants(n.Name), l.evictor.Evicted)))
+	}
+	for _, group := range l.groups {
+		obstacle.Weight += step / 2 * len(group.Terminating)
 	}
 	return obstacle
 }

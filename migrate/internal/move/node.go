@@ -24,6 +24,8 @@ const (
 	reserving
 	// evicting nodes lose their pods, and wait until the replacements are ready.
 	evicting
+	// deregistering nodes are empty, and wait for their load balancers. They hold no place.
+	deregistering
 	// removing nodes are empty, and have been handed to the fleet.
 	removing
 	removed
@@ -38,6 +40,8 @@ type node struct {
 	obstacles []run.Obstacle
 	// hasRoom is set while it is reserving and could begin.
 	hasRoom bool
+	// deregistered is set once it has been found to be no target.
+	deregistered bool
 
 	// blockers are what only time or the operator can clear, and blocked holds their pods.
 	blockers     []run.Obstacle
@@ -77,6 +81,7 @@ func (l *loop) inspect(view *cluster.View, n *node) {
 			n.blockers, n.blocked[pod.UID] = append(n.blockers, obstacle), true
 		}
 	}
+	l.keepServing(view, n)
 }
 
 // movable returns the node's pods that are not blocked, with those that are shutting down.
@@ -107,7 +112,7 @@ func (l *loop) settle(ctx context.Context, view *cluster.View) error {
 			}
 		case n.state == evicting:
 			if n.obstacles = l.mayReturnTo(view, n); len(n.obstacles) == 0 {
-				n.enter(removing)
+				n.enter(deregistering)
 			}
 		}
 	}

@@ -85,6 +85,9 @@ func (l *loop) move(ctx context.Context, view *cluster.View, n *node, pod *corev
 		}
 		change, rolls := l.rolloutFor(w, pod)
 		if !rolls {
+			if obstacles, err := l.stillServes(ctx, view, n, pod); err != nil || len(obstacles) > 0 {
+				return obstacles, err
+			}
 			return l.evictor.Try(ctx, view, capacity.Need{Pod: pod, Workload: w}, l.before.whole(w))
 		}
 		l.rolling[w.Ref] = &roll{change, rollout.NewRoller(l.run, l.room)}
@@ -105,6 +108,9 @@ func (l *loop) blocker(view *cluster.View, pod *corev1.Pod) (run.Obstacle, bool)
 			Fix:      "let it finish, or " + run.ConsentFix(config.InterruptJob, w.Ref.String()),
 			Patience: l.run.Plan.Settings.Pace.JobTimeout.Duration,
 		}, true
+	}
+	if obstacle, waits := l.couldLandOnHooked(pod); waits {
+		return obstacle, true
 	}
 	if change, rolls := l.rolloutFor(w, pod); rolls {
 		return run.Unhealthy(w, w.Ready(), w.Replicas), len(change.Add) > 0 && !change.InEffect(w.Template) && w.Ready() < w.Replicas

@@ -80,6 +80,7 @@ var checks = []struct {
 	{"interruption-queue", true, (*checker).interruptionQueue},
 	{"kubernetes-permissions", true, (*checker).kubernetesPermissions},
 	{"aws-permissions", true, (*checker).awsPermissions},
+	{"load-balancers", false, (*checker).loadBalancers},
 	{"node-access", true, (*checker).nodeAccess},
 	{"placeholders", true, (*checker).placeholders},
 	{"way-back", true, (*checker).wayBack},

@@ -26,6 +26,8 @@ type GroupChange struct {
 
 	readAfter, sendAfter time.Time
 	refusal              error
+	// The wait for EKS's size has a bound of its own, so the timeout starts after it.
+	laggedUntil time.Time
 }
 
 // Advance takes the change as far as it can go now. It is done when there is no obstacle.
@@ -34,8 +36,9 @@ func (r *Run) Advance(ctx context.Context, c *GroupChange) ([]Obstacle, error) {
 	if !time.Now().Before(c.readAfter) {
 		state, err := r.FreshState(ctx, c.Group)
 		if err == nil && !state.Gone && !c.Made(state) && !state.Updating && time.Now().After(c.sendAfter) {
-			c.refusal = c.Send(ctx, state)
-			c.sendAfter = time.Now().Add(lo.Ternary(c.refusal == nil, resendAccepted, resendRefused))
+			if c.refusal = c.Send(ctx, state); !errors.Is(c.refusal, groups.ErrLagging) {
+				c.sendAfter = time.Now().Add(lo.Ternary(c.refusal == nil, resendAccepted, resendRefused))
+			}
 			// Even after a refusal: it may be because the change is there already.
 			state, err = r.FreshState(ctx, c.Group)
 		}
@@ -53,6 +56,11 @@ func (r *Run) Advance(ctx context.Context, c *GroupChange) ([]Obstacle, error) {
 	if c.refusal != nil {
 		obstacle.Detail = func(context.Context) string { return c.refusal.Error() }
 	}
+	if errors.Is(c.refusal, groups.ErrLagging) {
+		obstacle.What = "EKS shows another desired size for group " + c.Group.Name + " than its Auto Scaling group has"
+		c.laggedUntil = time.Now()
+	}
+	obstacle.Until = c.laggedUntil
 	return []Obstacle{obstacle}, nil
 }
 

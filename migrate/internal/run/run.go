@@ -50,6 +50,7 @@ type Run struct {
 
 	states  map[string]groupState
 	groupOf map[string]string
+	hooks   map[string]hookWait
 	asked   map[string]bool
 }
 

@@ -14,7 +14,6 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/rollout"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
-	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup/autoscaler"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
@@ -141,32 +140,7 @@ func doStopAutoscaler(ctx context.Context, r *run.Run, _ plan.Step) error {
 	if err != nil {
 		return err
 	}
-	return clearAutoscalerTaints(ctx, r)
-}
-
-func clearAutoscalerTaints(ctx context.Context, r *run.Run) error {
-	view, err := r.Cluster.View(ctx)
-	if err != nil {
-		return err
-	}
-	for _, group := range r.Plan.Groups {
-		// One that still runs looks after the taints of the groups that it keeps.
-		if len(r.Plan.Autoscaler.NarrowTo) > 0 && len(group.Pools) == 0 {
-			continue
-		}
-		nodes, _, err := r.Staying(ctx, view, group)
-		if err == nil {
-			err = r.Cluster.ChangeNodes(ctx, nodes, func(node *corev1.Node) bool {
-				had := len(node.Spec.Taints)
-				node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, nodegroup.IsAutoscalerTaint)
-				return len(node.Spec.Taints) < had
-			})
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return cancelScaleDowns(ctx, r)
 }
 
 func undoStopAutoscaler(r *run.Run, to Target) ([]Action, error) {
@@ -178,6 +152,8 @@ func undoStopAutoscaler(r *run.Run, to Target) ([]Action, error) {
 			return nil, err
 		}
 		actions = append(actions, Action{
+			stage: presizeGroups, Do: func(ctx context.Context) error { return presize(ctx, r, to) },
+		}, Action{
 			stage: restoreAutoscaler, Summary: "Restore Cluster Autoscaler",
 			Changes: noted("update", "back to "+wording.Count(was.Replicas, "replica")+" and its own groups", record.Subject),
 			Do: func(ctx context.Context) error {

@@ -95,20 +95,35 @@ func resume(ctx context.Context, r *run.Run, group drained, process string) erro
 		func(s groups.State) error { return r.Groups.Resume(ctx, s, []string{process}) })
 }
 
-// restoreSize only ever raises a size, so what others have raised meanwhile stays. The maximum was never changed.
 func restoreSize(ctx context.Context, r *run.Run, group drained) error {
-	wanted := func(s groups.State) (minimum, desired int32) {
-		return min(s.Max, max(s.Min, group.was.Min)), min(s.Max, max(s.Desired, group.was.Desired))
+	return raise(ctx, r, group.Group, "restore the size", group.was.Size)
+}
+
+// raise brings the minimum and the desired size up to those given, so what others have raised meanwhile stays. The maximum was never changed.
+// A group that Cluster Autoscaler scales gets only its minimum, which is safe from the autoscaler's cache: AWS refuses a size below it.
+func raise(ctx context.Context, r *run.Run, group plan.Group, what string, to groups.Size) error {
+	var view *cluster.View
+	// missing returns the sizes that are too low, and nil for the others.
+	missing := func(s groups.State) (minimum, desired *int32) {
+		least := min(s.Max, max(s.Min, to.Min))
+		wanted := lo.Ternary(run.Autoscaled(view, s), least, min(s.Max, max(least, to.Desired)))
+		return lo.Ternary(least > s.Min, &least, nil), lo.Ternary(wanted > s.Desired, &wanted, nil)
 	}
-	return r.ChangeGroup(ctx, group.Group, "restore the size",
-		func(s groups.State) bool {
-			minimum, desired := wanted(s)
-			return s.Min == minimum && s.Desired == desired && !s.Updating
+	change := &run.GroupChange{
+		Group: group, What: what,
+		Made: func(s groups.State) bool {
+			minimum, desired := missing(s)
+			return minimum == nil && desired == nil && !s.Updating
 		},
-		func(s groups.State) error {
-			minimum, desired := wanted(s)
-			return r.Groups.Resize(ctx, s, &minimum, &desired)
-		})
+		Send: func(ctx context.Context, s groups.State) error {
+			minimum, desired := missing(s)
+			return r.Groups.Resize(ctx, s, minimum, desired)
+		},
+	}
+	return r.Await(ctx, "group "+group.Name, func(now *cluster.View) ([]run.Obstacle, error) {
+		view = now
+		return r.Advance(ctx, change)
+	})
 }
 
 // reopen uncordons the groups' nodes and waits until they are all ready. A node

@@ -5,8 +5,11 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/balancer"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/groups"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
@@ -38,7 +41,9 @@ var deleteGroups = Kind{
 				return nil, err
 			}
 			if !state.Gone && group.Owner == "" {
-				obstacles = append(obstacles, run.Obstacle{What: "group " + name + " is being deleted", Fix: "look at the group's health issues in AWS"})
+				obstacles = append(obstacles, run.Obstacle{
+					What: "group " + name + " is being deleted", Fix: "look at the group's health issues in AWS", Until: r.HookedUntil(ctx, state),
+				})
 			}
 		}
 		return obstacles, nil
@@ -72,10 +77,7 @@ func doDeleteGroups(ctx context.Context, r *run.Run, step plan.Step) error {
 			r.Warn("group %s is left, empty, because %s owns it and would create it again: remove it there", name, group.Owner)
 			continue
 		}
-		view, err := r.Cluster.View(ctx)
-		if err == nil {
-			_, err = cordonRecorded(ctx, r, view)
-		}
+		view, err := withdraw(ctx, r, group)
 		if err != nil {
 			return err
 		}
@@ -90,6 +92,24 @@ func doDeleteGroups(ctx context.Context, r *run.Run, step plan.Step) error {
 		}
 	}
 	return nil
+}
+
+// withdraw cordons the group's standby nodes, takes them out of their load balancers, and returns the cluster afterwards.
+func withdraw(ctx context.Context, r *run.Run, group plan.Group) (*cluster.View, error) {
+	view, err := r.Cluster.View(ctx)
+	if err != nil {
+		return nil, err
+	}
+	members, err := cordonRecorded(ctx, r, view)
+	if err != nil {
+		return nil, err
+	}
+	// A node with pods stops the deletion, and serves on.
+	empty := lo.Filter(members[group.Name], func(node *corev1.Node, _ int) bool { return len(view.Tenants(node.Name)) == 0 })
+	if err := balancer.Await(ctx, r, empty); err != nil {
+		return nil, err
+	}
+	return r.Cluster.View(ctx)
 }
 
 var deleteAutoscaler = Kind{

@@ -25,6 +25,8 @@ const (
 	liftStandby
 	restoreGroups
 	uncordonGroups
+	// Once Cluster Autoscaler is back, it alone sets the size of its groups.
+	presizeGroups
 	restoreAutoscaler
 	cordonPools
 	// A shifted pod can only be served by Karpenter, so its pool stays open until it is unpatched.

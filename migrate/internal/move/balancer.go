@@ -1,0 +1,128 @@
+package move
+
+import (
+	"context"
+	"slices"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// A node leaves its load balancers once it is empty. But where a Service's traffic policy
+// is Local, the node fails requests as soon as it has lost its last pod, so it leaves before that.
+
+func (l *loop) readBalancers(ctx context.Context, view *cluster.View) error {
+	if len(l.nodes) == 0 {
+		return nil
+	}
+	return l.balancers.Refresh(ctx, view)
+}
+
+// deregister hands on the empty nodes that are no longer targets. With no load balancer, that takes no turn.
+func (l *loop) deregister(ctx context.Context, view *cluster.View) (err error) {
+	if l.balancers.Any() {
+		begun := lo.Map(l.in(evicting, deregistering), func(n *node, _ int) *corev1.Node { return n.Node })
+		if err := l.run.Cluster.KeepFromKarpenter(ctx, begun); err != nil {
+			return err
+		}
+	}
+	for _, n := range l.in(deregistering) {
+		if len(view.Tenants(n.Name)) > 0 {
+			n.enter(evicting)
+			continue
+		}
+		if n.obstacles, err = l.leaveBalancers(ctx, view, n); err != nil {
+			return err
+		}
+		if len(n.obstacles) == 0 {
+			n.obstacles = l.mayReturnTo(view, n)
+		}
+		if len(n.obstacles) == 0 {
+			n.enter(removing)
+		}
+	}
+	return nil
+}
+
+func (l *loop) leaveBalancers(ctx context.Context, view *cluster.View, n *node) ([]run.Obstacle, error) {
+	obstacles, err := l.balancers.Leave(ctx, view, n.Node)
+	n.deregistered = len(obstacles) == 0
+	return obstacles, err
+}
+
+// isLastLocal reports whether evicting the pod would leave its node a target with nothing behind it.
+// A Service's only pod does not count: no other target can come before it goes.
+func (l *loop) isLastLocal(view *cluster.View, pod *corev1.Pod) bool {
+	if l.evictor.Evicted(pod) || !slices.ContainsFunc(l.balancers.Fellows(view, pod), func(fellows []*corev1.Pod) bool {
+		return lo.EveryBy(fellows, l.evictor.Evicted)
+	}) {
+		return false
+	}
+	w := view.Workloads.Of(pod)
+	if _, rolls := l.rolloutFor(w, pod); rolls || l.rolling[w.Ref] != nil {
+		return false
+	}
+	return w.Replicas > 1 || !l.balancers.IsOnlyPod(view, pod)
+}
+
+// keepServing has a blocked node keep its last Local pods, so that it serves for as long as it has to stay.
+func (l *loop) keepServing(view *cluster.View, n *node) {
+	if len(n.blockers) == 0 || l.balancers.Excluded(n.Node) {
+		return
+	}
+	for _, pod := range n.movable(view) {
+		n.blocked[pod.UID] = l.isLastLocal(view, pod)
+	}
+}
+
+// stillServes holds the node's last Local pod until the node has left its load balancers.
+func (l *loop) stillServes(ctx context.Context, view *cluster.View, n *node, pod *corev1.Pod) ([]run.Obstacle, error) {
+	if !l.isLastLocal(view, pod) {
+		return nil, nil
+	}
+	if !l.balancers.Excluded(n.Node) {
+		if obstacles := l.neededAsTarget(view, n); len(obstacles) > 0 {
+			return obstacles, nil
+		}
+	}
+	return l.leaveBalancers(ctx, view, n)
+}
+
+// neededAsTarget says why the node cannot be excluded yet. That takes the traffic from all
+// its Local pods at once, so each must be the last of its Service there, and one that its workload can spare.
+func (l *loop) neededAsTarget(view *cluster.View, n *node) []run.Obstacle {
+	for _, pod := range n.movable(view) {
+		if l.evictor.Evicted(pod) || len(l.balancers.Fellows(view, pod)) == 0 {
+			continue
+		}
+		switch w, last := view.Workloads.Of(pod), l.isLastLocal(view, pod); {
+		case !last && !(capacity.Need{Pod: pod, Workload: w}).Follows():
+			return []run.Obstacle{{What: "node " + n.Name + " stays in its load balancers until pod " + cluster.PodName(pod) + " has left"}}
+		case last && l.spare(view, w, pod) < 1:
+			return []run.Obstacle{{
+				What:     "node " + n.Name + " stays in its load balancers until " + w.Ref.String() + " can spare another pod",
+				Fix:      "see why its other pods are not ready, or their nodes no healthy targets",
+				Patience: l.balancers.Delay() + l.run.Timeout,
+			}}
+		}
+	}
+	return nil
+}
+
+// spare is how many more of the workload's pods may go without traffic: as many as could be evicted.
+func (l *loop) spare(view *cluster.View, w *workload.Workload, pod *corev1.Pod) int {
+	allowed := int32(1)
+	if pdbs := cluster.PDBsOf(w, pod); len(pdbs) > 0 {
+		allowed = pdbs[0].Status.DisruptionsAllowed
+	} else if w.DrainMove() == workload.Evict {
+		allowed -= max(0, l.before.whole(w)-w.Ready())
+	}
+	return int(allowed) - lo.CountBy(w.Pods, func(other *corev1.Pod) bool {
+		return other.UID != pod.UID && l.balancers.Sidelined(view, other)
+	})
+}
