@@ -94,17 +94,10 @@ func (m *Migration) check(ctx context.Context, world *step.World, phase plan.Pha
 	}
 	for _, check := range checks {
 		if check.Result == preflight.Warn || check.Result == preflight.Unknown {
-			m.warnOnce(check.Name + ": " + check.Message)
+			m.run.WarnOnce("%s", check.Name+": "+check.Message)
 		}
 	}
 	return refusal(checks)
-}
-
-func (m *Migration) warnOnce(text string) {
-	if !slices.Contains(m.warned, text) {
-		m.warned = append(m.warned, text)
-		m.run.Warn("%s", text)
-	}
 }
 
 func (m *Migration) propose(phase plan.Phase, left remainder, drifts int) Proposal {
@@ -127,6 +120,7 @@ func (m *Migration) propose(phase plan.Phase, left remainder, drifts int) Propos
 
 func (m *Migration) carryOut(ctx context.Context, phase plan.Phase, left remainder) error {
 	began, again := time.Now(), m.run.Round.Finished(phase.Name)
+	m.run.Left = run.NothingLeft()
 	if err := m.begin(ctx, phase.Name); err != nil {
 		return err
 	}
@@ -137,7 +131,14 @@ func (m *Migration) carryOut(ctx context.Context, phase plan.Phase, left remaind
 		if err := task.Kind.Do(ctx, m.run, task.Step); err != nil {
 			return err
 		}
+		// What follows would take their DaemonSets from the nodes that are left, and let Karpenter replace them.
+		if len(m.run.Left.Pods) > 0 {
+			return m.nameLeftovers("consolidation stays off until the tainted nodes are gone; the workloads have left them", phase.Name)
+		}
 		m.guard(task)
+	}
+	if err := m.nameLeftovers("", phase.Name); err != nil {
+		return err
 	}
 	if err := m.awaitGate(ctx, left.tasks); err != nil {
 		return err
@@ -152,7 +153,11 @@ func (m *Migration) carryOut(ctx context.Context, phase plan.Phase, left remaind
 // begin records that the phase has started and, before any pod moves, how widely the workloads are spread.
 func (m *Migration) begin(ctx context.Context, phase string) error {
 	r := m.run
-	if err := r.Round.Begin(ctx, phase); err != nil || phase != plan.Coexist {
+	err := r.Round.Begin(ctx, phase)
+	if err == nil && phase == plan.Cutover {
+		err = step.Unpark(ctx, r)
+	}
+	if err != nil || phase != plan.Coexist {
 		return err
 	}
 	view, err := r.Cluster.View(ctx)
@@ -175,7 +180,7 @@ func (m *Migration) finish(ctx context.Context, phase string) error {
 		return err
 	}
 	for _, text := range spread.Narrowed(r.Journal, view) {
-		m.warnOnce("spread got worse: " + text)
+		m.run.WarnOnce("%s", "spread got worse: "+text)
 	}
 	return nil
 }

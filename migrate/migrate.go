@@ -98,6 +98,8 @@ type Proposal struct {
 	// Drifts is how many running nodes the changes drift, so that Karpenter will replace them.
 	Drifts       int
 	Irreversible bool
+	// Leftovers are the workloads that a rollback is known to pass over.
+	Leftovers []Leftover
 }
 
 // Options steer a migration. The zero value confirms everything and reports nothing.
@@ -125,7 +127,6 @@ type Migration struct {
 	options  Options
 	identity preflight.Check
 	lock     *journal.Lock
-	warned   []string
 	// unrecorded is set when a plan has applied pools, though there is no journal.
 	unrecorded bool
 	// left holds what the last survey found of each finished phase.
@@ -147,7 +148,7 @@ func Open(ctx context.Context, p *plan.Plan, clients Clients, options Options) (
 		return nil, err
 	}
 	m := &Migration{clients: clients, options: options, identity: identity, run: &run.Run{
-		Plan: p, Cluster: c, Groups: groups.New(clients.AWS, p.Cluster.Name),
+		Plan: p, Cluster: c, Left: run.NothingLeft(), Groups: groups.New(clients.AWS, p.Cluster.Name),
 		GitOps: options.GitOps, Timeout: cmp.Or(options.Timeout, p.Settings.Pace.Timeout.Duration),
 	}}
 	m.run.Report = func(level run.Level, message string) { m.report(Level(level), message) }

@@ -56,7 +56,7 @@ func (m *Migration) requested(request Request) []plan.Phase {
 
 // allowed refuses a request that makes no sense in the journal's state.
 func (m *Migration) allowed(request Request) error {
-	if m.run.Journal.Rollback != nil {
+	if rollback := m.run.Journal.Rollback; rollback != nil && !rollback.Parked {
 		return usageError("a rollback is under way; run rollback again to finish it first")
 	}
 	planned := string(m.run.Plan.Settings.Strategy)

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/progress"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/step"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
@@ -20,6 +22,7 @@ import (
 const rollbackPhase = "rollback"
 
 // ProposeRollback returns what Rollback would do. It has no steps if there is nothing to undo.
+// It goes by the journal alone; DryRunRollback looks at the cluster too.
 func (m *Migration) ProposeRollback(to string) (Proposal, error) {
 	proposal := Proposal{Phase: rollbackPhase, Summary: "Undo the whole migration."}
 	round := m.run.Round
@@ -30,8 +33,11 @@ func (m *Migration) ProposeRollback(to string) (Proposal, error) {
 	case number > 1:
 		proposal.Summary = fmt.Sprintf("Undo round %d, of %s. Earlier rounds stay.", number, strings.Join(groups, ", "))
 	}
-	if err := m.canRollBack(to); err != nil || !round.Beyond(round.Target(to)) && m.run.Journal.Rollback == nil {
+	if err := m.canRollBack(to); err != nil {
 		return proposal, err
+	}
+	if !round.Beyond(round.Target(to)) && m.run.Journal.Rollback == nil && len(step.Edited(m.run.Journal, round.Target(to))) == 0 {
+		return proposal, nil
 	}
 	actions, err := step.Undo(m.run, round.Target(to))
 	for _, action := range actions {
@@ -44,6 +50,22 @@ func (m *Migration) ProposeRollback(to string) (Proposal, error) {
 		}
 	}
 	proposal.Steps = append(proposal.Steps, "Mark the undone phases as not applied.")
+	return proposal, err
+}
+
+// DryRunRollback returns what Rollback would do, with the workloads that it is known to pass over. It writes nothing.
+func (m *Migration) DryRunRollback(ctx context.Context, to string) (Proposal, error) {
+	r, backward := m.run, m.run.Backward
+	r.Backward, r.Left = true, run.NothingLeft()
+	defer func() { r.Backward, r.Left = backward, run.NothingLeft() }()
+	if proposal, err := m.ProposeRollback(to); err != nil || len(proposal.Steps) == 0 {
+		return proposal, err
+	}
+	if err := step.Foresee(ctx, r, r.Round.Target(to)); err != nil {
+		return Proposal{}, err
+	}
+	proposal, err := m.ProposeRollback(to)
+	proposal.Leftovers = slices.Concat(m.leftovers())
 	return proposal, err
 }
 
@@ -75,12 +97,13 @@ func (m *Migration) canRollBack(to string) error {
 
 // Rollback undoes every phase of the latest round after the named one, or with no name all of
 // them. It works from the journal, so any plan of that round will do, even a stale one.
-// A rollback that stops part-way is resumed by running it again.
+// A rollback that stops part-way is resumed by running it again. One that has to keep
+// nodes or pools for some workloads does all the rest, and returns an *Incomplete.
 func (m *Migration) Rollback(ctx context.Context, to string) (err error) {
 	defer func() { m.release(ctx, err) }()
 	m.run.Phase, m.run.Backward, m.run.Guards = rollbackPhase, true, nil
 	defer func() { m.run.Backward = false }()
-	proposal, err := m.ProposeRollback(to)
+	proposal, err := m.DryRunRollback(ctx, to)
 	if err != nil {
 		return err
 	}
@@ -112,28 +135,43 @@ func (m *Migration) undo(ctx context.Context, to step.Target) error {
 	if err := r.Round.BeginRollback(ctx, to); err != nil {
 		return err
 	}
-	actions, err := step.Undo(r, to)
+	err := m.undoPart(ctx, to, false)
+	if err == nil {
+		err = m.undoPart(ctx, to, true)
+	}
+	if err == nil && to.Undoes(plan.Cutover) {
+		err = m.nameStrays(ctx, began)
+	}
+	if err != nil {
+		return err
+	}
+	if incomplete := m.nameLeftovers("the groups and Cluster Autoscaler are serving, and all is rolled back", rollbackPhase); incomplete != nil {
+		return cmp.Or(r.Round.ParkRollback(ctx, to), incomplete)
+	}
+	if err = r.Round.FinishRollback(ctx, to); err == nil {
+		m.report(LevelDone, fmt.Sprintf("Rolled back, in %s.", time.Since(began).Round(time.Second)))
+	}
+	return err
+}
+
+// undoPart carries out the actions up to the drain of Karpenter's nodes, or the late ones after it.
+func (m *Migration) undoPart(ctx context.Context, to step.Target, late bool) error {
+	actions, err := step.Undo(m.run, to)
 	if err != nil {
 		return err
 	}
 	for _, action := range actions {
+		if action.Late() != late {
+			continue
+		}
 		if action.Summary != "" {
-			r.Say("%s.", action.Summary)
+			m.run.Say("%s.", action.Summary)
 		}
 		if err := action.Do(ctx); err != nil {
 			return err
 		}
 	}
-	if to.Undoes(plan.Cutover) {
-		err = m.nameStrays(ctx, began)
-	}
-	if err == nil {
-		err = r.Round.FinishRollback(ctx, to)
-	}
-	if err == nil {
-		m.report(LevelDone, fmt.Sprintf("Rolled back, in %s.", time.Since(began).Round(time.Second)))
-	}
-	return err
+	return nil
 }
 
 // nameStrays names the round's pods that run on a pool which the rollback leaves: an earlier round's, or the user's own.

@@ -49,7 +49,7 @@ func (m *Migration) removeTraces(ctx context.Context, removed func()) error {
 		if err := t.remove(ctx); ctx.Err() != nil {
 			return ctx.Err()
 		} else if err != nil {
-			m.warnOnce("the next run will try again to make the change that " + t.Note + ": " + err.Error())
+			m.run.WarnOnce("the next run will try again to make the change that %s: %v", t.Note, err)
 		}
 		removed()
 	}

@@ -25,8 +25,9 @@ var (
 
 // The levels that only the JSON log has.
 const (
-	levelChange migrate.Level = "change"
-	levelError  migrate.Level = "error"
+	levelChange   migrate.Level = "change"
+	levelError    migrate.Level = "error"
+	levelLeftover migrate.Level = "leftover"
 )
 
 // console is the operator's side of apply and rollback: progress, proposals and prompts.
@@ -57,18 +58,32 @@ func (o *console) options() migrate.Options {
 func (o *console) report(event migrate.Event) {
 	switch {
 	case o.json:
-		_ = json.NewEncoder(o.c.App.ErrWriter).Encode(struct {
-			Time    time.Time     `json:"time"`
-			Level   migrate.Level `json:"level"`
-			Phase   string        `json:"phase,omitempty"`
-			Message string        `json:"message"`
-		}{time.Now().UTC().Truncate(time.Millisecond), event.Level, event.Phase, event.Message})
+		o.log(event, nil)
 	case event.Level == migrate.LevelDone || event.Level == migrate.LevelRequest:
 		fmt.Fprintln(o.c.App.Writer, printable(event.Message))
 	case event.Level == migrate.LevelWarning:
 		fmt.Fprintln(o.c.App.ErrWriter, time.Now().Format(time.TimeOnly), "warning:", report.Escape(event.Message))
 	default:
 		fmt.Fprintln(o.c.App.ErrWriter, time.Now().Format(time.TimeOnly), report.Escape(event.Message))
+	}
+}
+
+func (o *console) log(event migrate.Event, leftover *migrate.Leftover) {
+	_ = json.NewEncoder(o.c.App.ErrWriter).Encode(struct {
+		Time    time.Time     `json:"time"`
+		Level   migrate.Level `json:"level"`
+		Phase   string        `json:"phase,omitempty"`
+		Message string        `json:"message"`
+		*migrate.Leftover
+	}{time.Now().UTC().Truncate(time.Millisecond), event.Level, event.Phase, event.Message, leftover})
+}
+
+// logLeftovers gives each leftover a line of the JSON log, where that is asked for.
+func (o *console) logLeftovers(leftovers []migrate.Leftover) {
+	for _, leftover := range leftovers {
+		if o.json {
+			o.log(migrate.Event{Level: levelLeftover, Message: leftover.Headline()}, &leftover)
+		}
 	}
 }
 
@@ -122,6 +137,12 @@ func (o *console) show(proposal migrate.Proposal) error {
 	for _, restart := range proposal.Restarts {
 		fmt.Fprintf(w, "  %s (%d)\n", report.Escape(restart.Ref.String()), restart.Replicas)
 	}
+	if len(proposal.Leftovers) > 0 {
+		fmt.Fprintln(w, "As things stand, these are passed over:")
+	}
+	for _, leftover := range proposal.Leftovers {
+		fmt.Fprintln(w, printable(leftover.String()))
+	}
 	_, err := fmt.Fprintln(w)
 	return err
 }
@@ -172,6 +193,9 @@ func (o *console) withWayOut(m *migrate.Migration, err error) error {
 func (o *console) logged(err error) error {
 	if err == nil || !o.json {
 		return err
+	}
+	if incomplete, ok := errors.AsType[*migrate.Incomplete](err); ok {
+		o.logLeftovers(incomplete.Leftovers)
 	}
 	o.report(migrate.Event{Level: levelError, Message: err.Error()})
 	return exitError{errors.New(""), exitCode(err)}

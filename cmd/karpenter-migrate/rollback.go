@@ -12,7 +12,8 @@ func rollbackCommand() *cli.Command {
 	return &cli.Command{
 		Name: "rollback", ArgsUsage: planUsage, Usage: "undo the latest round of a migration, from any point before retire",
 		Description: describe("Restores the groups and Cluster Autoscaler, moves the pods back, and deletes what the\n"+
-			"plan made. Run it again to resume a rollback that stopped.",
+			"plan made. A workload that cannot move safely keeps its nodes, and is named with its cause;\n"+
+			"--dry-run predicts those. Run it again to finish a rollback that stopped.",
 			"rollback plan.yaml", "rollback plan.yaml --to shift-1"),
 		Flags:  append([]cli.Flag{&cli.StringFlag{Name: "to", Usage: "stop with the phase `NAME` still applied"}}, writeFlags()...),
 		Action: runRollback,
@@ -36,7 +37,7 @@ func runRollback(c *cli.Context) error {
 		if !c.Bool("dry-run") {
 			return console.finish(m, m.Rollback(c.Context, to))
 		}
-		proposal, err := m.ProposeRollback(to)
+		proposal, err := m.DryRunRollback(c.Context, to)
 		switch {
 		case err != nil:
 			return err
@@ -44,6 +45,7 @@ func runRollback(c *cli.Context) error {
 			_, err = fmt.Fprintln(c.App.Writer, "Nothing to roll back.")
 			return err
 		}
+		console.logLeftovers(proposal.Leftovers)
 		return console.show(proposal)
 	}))
 }

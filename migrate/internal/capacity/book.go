@@ -3,6 +3,7 @@ package capacity
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -51,6 +52,10 @@ func (c *Reserver) Book(ctx context.Context, view *cluster.View, needs []Need) e
 	c.run.Say("reserving room for %s, the largest first", wording.Count(len(needs), "pod"))
 	c.booked = bookings{unclaimed: sets.New[string](), strandedBefore: stranded(view)}
 	unplaced, err := c.placeAll(ctx, needs)
+	if errors.As(err, new(*run.Blocked)) {
+		// The drain names the pods whose placeholders are refused, and moves the others.
+		return c.cancelBookings(ctx)
+	}
 	if err != nil {
 		return err
 	}

@@ -2,12 +2,15 @@
 package evict
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -129,7 +132,45 @@ func versionOf(pdb *policyv1.PodDisruptionBudget) string {
 	return pdb.Namespace + "/" + pdb.Name + "@" + pdb.ResourceVersion
 }
 
+// held says why the pod may not be evicted now. Where that is because its workload is unwell, it says what ails that.
 func (e *Evictor) held(w *workload.Workload, pod *corev1.Pod, pdbs []*policyv1.PodDisruptionBudget, whole int32) (run.Obstacle, bool) {
+	obstacle, held := e.overBudget(w, pod, pdbs, whole)
+	if len(pdbs) > 1 || !held && (w.Ref.Kind != workload.StatefulSet || !workload.IsReady(pod)) {
+		return obstacle, held
+	}
+	cause, unwell := run.Unwell(w)
+	switch {
+	case !unwell, !held && comesBack(w, pod):
+		return obstacle, held
+	case !held:
+		cause.What += ", so pod " + cluster.PodName(pod) + " would not come back"
+	case len(pdbs) == 0:
+		cause.What += ", and it can spare no other"
+		if e.Ready(w) > 1 {
+			cause.Fix += "; or give it a PDB that says how many pods it needs"
+		}
+	default:
+		cause.What += fmt.Sprintf(", and PDB %s/%s allows no disruption", pdbs[0].Namespace, pdbs[0].Name)
+	}
+	return cause, true
+}
+
+// comesBack reports whether an unwell StatefulSet would replace the pod with one that starts.
+func comesBack(w *workload.Workload, pod *corev1.Pod) bool {
+	set, typed := w.Object.(*appsv1.StatefulSet)
+	inOrder := typed && set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
+	return !run.BadRelease(w) && !(inOrder && slices.ContainsFunc(w.Pods, func(other *corev1.Pod) bool {
+		return run.Ails(other) && cmp.Or(cmp.Compare(len(other.Name), len(pod.Name)), cmp.Compare(other.Name, pod.Name)) < 0
+	}))
+}
+
+// guardsUnready reports whether the API server would refuse to evict a pod that runs and is not ready.
+func guardsUnready(pdb *policyv1.PodDisruptionBudget, pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodRunning && lo.FromPtr(pdb.Spec.UnhealthyPodEvictionPolicy) != policyv1.AlwaysAllow &&
+		pdb.Status.CurrentHealthy < pdb.Status.DesiredHealthy
+}
+
+func (e *Evictor) overBudget(w *workload.Workload, pod *corev1.Pod, pdbs []*policyv1.PodDisruptionBudget, whole int32) (run.Obstacle, bool) {
 	replicated, ready := w.DrainMove() == workload.Evict, e.Ready(w)
 	switch {
 	case len(pdbs) > 1:
@@ -138,8 +179,10 @@ func (e *Evictor) held(w *workload.Workload, pod *corev1.Pod, pdbs []*policyv1.P
 				cluster.PodName(pod), pdbs[0].Name, pdbs[1].Name),
 			Fix: "delete one of the PDBs, or narrow its selector",
 		}, true
+	case !workload.IsReady(pod) && len(pdbs) == 1 && guardsUnready(pdbs[0], pod):
+		return heldByPDB(w, pod, pdbs[0]), true
 	case !workload.IsReady(pod):
-		// It serves nobody. Whether its PDB minds is for the API server to say.
+		// It serves nobody.
 		return run.Obstacle{}, false
 	case len(pdbs) == 1 && pdbs[0].Status.DisruptionsAllowed <= e.spent[versionOf(pdbs[0])]:
 		return heldByPDB(w, pod, pdbs[0]), true

@@ -54,6 +54,8 @@ type Phase struct {
 type Rollback struct {
 	// To is the phase that stays applied; empty when none does.
 	To string `json:"to,omitempty"`
+	// Parked is set once it has done all that it can, and keeps nodes or pools for the rest. Apply may then take over.
+	Parked bool `json:"parked,omitempty"`
 }
 
 // Record holds what is needed to undo one change. It is written before the change is made.

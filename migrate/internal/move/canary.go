@@ -31,7 +31,7 @@ func Unproved(r *run.Run, view *cluster.View, pools []string) []string {
 	return lo.Reject(pools, func(pool string, _ int) bool {
 		_, passed := r.Journal.Get(CanaryRecord, pool)
 		return passed || slices.ContainsFunc(view.Workloads.All, func(w *workload.Workload) bool {
-			return workload.Shifted(w.Template) && runsOn(view, w, pool)
+			return workload.Shifted(w.Template) && w.Ready() >= w.Replicas && runsOn(view, w, pool)
 		})
 	})
 }
@@ -79,7 +79,10 @@ func (l *loop) soak(ctx context.Context, view *cluster.View, n *node) error {
 	}
 	// The scheduler may have found the pods room elsewhere. Then the next node is the canary.
 	tried := lo.Filter(c.pools, func(pool string, _ int) bool {
-		return lo.SomeBy(lo.Keys(n.before), func(ref workload.Ref) bool { return runsOn(view, view.Workloads.Get(ref), pool) })
+		return lo.SomeBy(lo.Keys(n.before), func(ref workload.Ref) bool {
+			w := view.Workloads.Get(ref)
+			return runsOn(view, w, pool) && !l.unwell[ref] && n.before[ref] >= l.before.whole(w)
+		})
 	})
 	if c.healthySince.IsZero() {
 		c.healthySince = time.Now()

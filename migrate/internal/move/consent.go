@@ -17,29 +17,38 @@ import (
 func Holdups(r *run.Run, view *cluster.View, nodes ...*corev1.Node) []run.Obstacle {
 	var obstacles []run.Obstacle
 	for _, node := range nodes {
-		subject := "Node/" + node.Name
-		mayDrain := cluster.IsHeld(node) || cluster.IsKept(node) || config.Allows(r.Plan.Settings.Consent, config.DrainDisabledNode, subject)
-		for _, annotation := range []string{workload.ScaleDownDisabled, karpv1.DoNotDisruptAnnotationKey} {
-			if node.Annotations[annotation] == "true" && !mayDrain {
-				obstacles = append(obstacles, run.Obstacle{
-					What: fmt.Sprintf("node %s is annotated %s", node.Name, annotation),
-					Fix:  "remove the annotation, or " + run.ConsentFix(config.DrainDisabledNode, subject),
-				})
-			}
-		}
+		obstacles = append(obstacles, nodeHoldups(r, node)...)
 		for _, pod := range view.Tenants(node.Name) {
-			w := view.Workloads.Of(pod)
-			if obstacle, held := holdup(r, w, pod); held {
-				obstacles = append(obstacles, obstacle)
-			}
-			if pod.DeletionTimestamp == nil && w.UpgradesOnEviction(pod) && !r.Allows(config.ApplyStagedUpdate, w.Ref) {
-				obstacles = append(obstacles, run.Obstacle{
-					What: fmt.Sprintf("pod %s on node %s would come back upgraded: %s updates on delete, and has a newer template staged",
-						cluster.PodName(pod), node.Name, w.Ref),
-					Fix: "finish or revert the update, or " + run.ConsentFix(config.ApplyStagedUpdate, w.Ref.String()),
-				})
-			}
+			obstacles = append(obstacles, podHoldups(r, view.Workloads.Of(pod), pod)...)
 		}
+	}
+	return obstacles
+}
+
+func nodeHoldups(r *run.Run, node *corev1.Node) (obstacles []run.Obstacle) {
+	subject := "Node/" + node.Name
+	mayDrain := cluster.IsHeld(node) || cluster.IsKept(node) || config.Allows(r.Plan.Settings.Consent, config.DrainDisabledNode, subject)
+	for _, annotation := range []string{workload.ScaleDownDisabled, karpv1.DoNotDisruptAnnotationKey} {
+		if node.Annotations[annotation] == "true" && !mayDrain {
+			obstacles = append(obstacles, run.Obstacle{
+				What: fmt.Sprintf("node %s is annotated %s", node.Name, annotation),
+				Fix:  "remove the annotation, or " + run.ConsentFix(config.DrainDisabledNode, subject),
+			})
+		}
+	}
+	return obstacles
+}
+
+func podHoldups(r *run.Run, w *workload.Workload, pod *corev1.Pod) (obstacles []run.Obstacle) {
+	if obstacle, held := holdup(r, w, pod); held {
+		obstacles = append(obstacles, obstacle)
+	}
+	if pod.DeletionTimestamp == nil && w.UpgradesOnEviction(pod) && !r.Allows(config.ApplyStagedUpdate, w.Ref) {
+		obstacles = append(obstacles, run.Obstacle{
+			What: fmt.Sprintf("pod %s on node %s would come back upgraded: %s updates on delete, and has a newer template staged",
+				cluster.PodName(pod), pod.Spec.NodeName, w.Ref),
+			Fix: "finish or revert the update, or " + run.ConsentFix(config.ApplyStagedUpdate, w.Ref.String()),
+		})
 	}
 	return obstacles
 }

@@ -42,6 +42,7 @@ func (l *loop) noteHealth(ctx context.Context, view *cluster.View, n *node) erro
 		if _, found := n.before[w.Ref]; !found && w.DrainMove() != workload.Wait && w.DrainMove() != workload.Remove {
 			// Another node may have taken a pod of it already.
 			n.before[w.Ref] = max(w.Ready(), l.before[w.Ref])
+			l.nameIfUnwell(w)
 		}
 	}
 	if len(n.before) == known {
@@ -55,6 +56,17 @@ func (l *loop) noteHealth(ctx context.Context, view *cluster.View, n *node) erro
 	return l.run.Cluster.ChangeNode(ctx, n.Name, func(live *corev1.Node) {
 		metav1.SetMetaDataAnnotation(&live.ObjectMeta, cluster.EvictingMark, string(text))
 	})
+}
+
+// nameIfUnwell tells the operator, once, of a workload that is unwell before the drain has touched it.
+func (l *loop) nameIfUnwell(w *workload.Workload) {
+	if _, touched := l.before[w.Ref]; touched || l.unwell[w.Ref] {
+		return
+	}
+	if obstacle, unwell := run.Unwell(w); unwell {
+		l.unwell[w.Ref] = true
+		l.run.Warn("%s. It was so before the drain, so it proves nothing, and only has to get no worse", obstacle.What)
+	}
 }
 
 // whole is how many ready pods the workload has when none is missing.
@@ -87,6 +99,10 @@ func (l *loop) shortfalls(view *cluster.View, n *node) []run.Obstacle {
 	for _, ref := range slices.SortedFunc(maps.Keys(n.before), workload.Ref.Compare) {
 		w := view.Workloads.Get(ref)
 		if w == nil || n.replaced[ref] || !n.moved[ref] && slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return n.blocked[pod.UID] }) {
+			continue
+		}
+		if l.leaving != nil && failsByItself(view, w) {
+			// Its other pods stay where they are, and the rest can go on.
 			continue
 		}
 		if ready, wanted := l.evictor.Ready(w), l.wanted(n, w); ready < wanted {

@@ -62,6 +62,15 @@ type loop struct {
 	before health
 	// rolling holds the rollouts that are moving a workload now.
 	rolling map[workload.Ref]*roll
+	quotas  run.Quotas
+	// unwell holds the workloads that have been named as unwell from the start.
+	unwell map[workload.Ref]bool
+
+	// leaving is nil unless the drain may leave pods behind.
+	leaving *leaving
+	// idleSince is since when every node has been blocked.
+	idleSince time.Time
+	gaveUp    bool
 
 	balancers *balancer.Set
 	hooked    []hooked
@@ -69,17 +78,25 @@ type loop struct {
 
 // Drain empties and removes the fleet's nodes. name says what they are.
 func Drain(ctx context.Context, r *run.Run, name string, fleet Fleet) error {
+	return newLoop(r, fleet).drain(ctx, name)
+}
+
+func newLoop(r *run.Run, fleet Fleet) *loop {
 	room := capacity.NewOverlapping(r)
 	l := &loop{run: r, fleet: fleet, room: room, evictor: evict.New(r, room), protected: r.Plan.DoNotDisrupt(), rolling: map[workload.Ref]*roll{}}
-	l.balancers = balancer.New(r)
+	l.unwell, l.balancers = map[workload.Ref]bool{}, balancer.New(r)
+	return l
+}
+
+func (l *loop) drain(ctx context.Context, name string) error {
 	if err := l.begin(ctx); err != nil {
 		return err
 	}
-	err := r.Follow(ctx, name, func(view *cluster.View) ([]run.Obstacle, error) { return l.turn(ctx, view, name) })
+	err := l.run.Follow(ctx, name, func(view *cluster.View) ([]run.Obstacle, error) { return l.turn(ctx, view, name) })
 	if err != nil {
 		return err
 	}
-	return room.Close(ctx)
+	return l.room.Close(ctx)
 }
 
 // begin allows for what an interrupted run left under way, and in a rollback books the room that is scarce.
@@ -101,7 +118,7 @@ func (l *loop) begin(ctx context.Context) error {
 	}
 	var needs, evicted []capacity.Need
 	for _, n := range l.nodes {
-		if len(Holdups(l.run, view, n.Node)) > 0 {
+		if l.inspect(view, n); n.needsConsent {
 			continue
 		}
 		for _, need := range needsOf(view, view.Tenants(n.Name)) {
@@ -111,7 +128,7 @@ func (l *loop) begin(ctx context.Context) error {
 				if w.Ref.Kind == workload.StatefulSet {
 					evicted = append(evicted, need)
 				}
-			case !l.waitsFor(w) && w.DrainMove() != workload.Remove:
+			case !n.blocked[need.Pod.UID] && w.DrainMove() != workload.Remove:
 				needs = append(needs, need)
 			}
 		}
@@ -135,7 +152,7 @@ func (l *loop) turn(ctx context.Context, view *cluster.View, name string) ([]run
 	// Nodes settle before any eviction, which would leave their workloads short again.
 	// Removals come last, since they are slow and would leave the other stages an old view.
 	for _, stage := range []func(context.Context, *cluster.View) error{
-		l.settle, l.deregister, l.admit, l.reserve, l.start, l.evictAndRemove, l.room.Tend, l.readBalancers, l.findHooked,
+		l.readQuotas, l.reconsider, l.settle, l.deregister, l.admit, l.reserve, l.start, l.evictAndRemove, l.room.Tend, l.readBalancers, l.findHooked,
 	} {
 		if err := stage(ctx, view); err != nil {
 			return nil, err
@@ -151,6 +168,9 @@ func (l *loop) turn(ctx context.Context, view *cluster.View, name string) ([]run
 	}
 	if len(rollouts)+len(rest) == 0 && !slices.ContainsFunc(l.nodes, func(n *node) bool { return !n.needsConsent }) {
 		return nil, &run.Blocked{Summary: "the drain of " + name + " needs consent", Obstacles: obstacles}
+	}
+	if l.givesUp(len(rollouts)+len(rest) > 0) {
+		return nil, &run.Blocked{Summary: "the drain of " + name + " has done all that it can", Obstacles: lo.UniqBy(obstacles, func(o run.Obstacle) string { return o.What })}
 	}
 	return append(obstacles, l.workLeft(view)), nil
 }

@@ -67,11 +67,12 @@ func (l *loop) in(states ...state) []*node {
 	return lo.Filter(l.nodes, func(n *node, _ int) bool { return slices.Contains(states, n.state) })
 }
 
-// patience is how long something that may pass by itself can hold other nodes.
-func (l *loop) patience() time.Duration { return l.run.Timeout / 4 }
-
 // inspect finds what blocks the node.
 func (l *loop) inspect(view *cluster.View, n *node) {
+	if l.leaving != nil {
+		l.inspectEach(view, n)
+		return
+	}
 	n.blockers, n.blocked = Holdups(l.run, view, n.Node), map[types.UID]bool{}
 	n.needsConsent = len(n.blockers) > 0
 	for _, pod := range view.Tenants(n.Name) {

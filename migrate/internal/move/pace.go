@@ -13,6 +13,7 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
@@ -64,7 +65,7 @@ func (l *loop) admit(_ context.Context, view *cluster.View) error {
 	// Their room is extra for as long as the node stays, so it counts against the bound.
 	halfEmpty := lo.CountBy(blocked, (*node).begun)
 	for _, n := range blocked {
-		if places > 0 && (n.begun() || places > halfEmpty) && slices.ContainsFunc(n.movable(view), func(pod *corev1.Pod) bool { return !l.evictor.Evicted(pod) }) {
+		if places > 0 && (n.begun() || places > halfEmpty || l.leaving != nil) && slices.ContainsFunc(n.movable(view), func(pod *corev1.Pod) bool { return !l.evictor.Evicted(pod) }) {
 			l.take(n)
 			places--
 		}
@@ -108,14 +109,20 @@ func (l *loop) best(view *cluster.View, nodes []*node) *node {
 func (l *loop) reserve(ctx context.Context, view *cluster.View) error {
 	l.room.ServeInOrder(view, lo.FlatMap(l.in(reserving), func(n *node, _ int) []capacity.Need { return l.needsOn(view, n) }))
 	for _, n := range l.in(reserving) {
+		var obstacles []run.Obstacle
 		followers, needs := lo.FilterReject(l.needsOn(view, n), func(need capacity.Need, _ int) bool { return need.Follows() })
-		obstacles, err := l.room.Reserve(ctx, view, needs...)
-		if err == nil {
-			// The node does not wait for these, which may have no room until it has begun.
-			_, err = l.room.Reserve(ctx, view, followers...)
-		}
-		if err != nil {
-			return err
+		for _, need := range append(needs, followers...) {
+			waits, err := l.room.Reserve(ctx, view, need)
+			if err != nil {
+				n.blocked[need.Pod.UID], err = true, l.passOver(ctx, err, need)
+			}
+			if err != nil {
+				return err
+			}
+			// The node does not wait for followers, which may have no room until it has begun.
+			if !need.Follows() {
+				obstacles = append(obstacles, waits...)
+			}
 		}
 		n.obstacles, n.hasRoom = obstacles, len(obstacles) == 0
 	}
@@ -148,6 +155,6 @@ func (l *loop) start(ctx context.Context, view *cluster.View) error {
 // waitsBefore reports whether a node of an earlier group is about to begin. One that is blocked, or has long had no room, is not.
 func (l *loop) waitsBefore(group int) bool {
 	return slices.ContainsFunc(l.in(reserving), func(n *node) bool {
-		return n.group < group && len(n.blockers) == 0 && (n.hasRoom || time.Since(n.since) < l.patience())
+		return n.group < group && len(n.blockers) == 0 && (n.hasRoom || time.Since(n.since) < l.run.Patience())
 	})
 }

@@ -60,7 +60,7 @@ func (l *loop) evict(ctx context.Context, view *cluster.View) error {
 				return nil
 			}
 			obstacles, err := l.move(ctx, view, n, pod)
-			if err != nil {
+			if err := l.passOver(ctx, err, needOf(view, pod)); err != nil {
 				return err
 			}
 			n.obstacles = append(n.obstacles, obstacles...)
@@ -88,7 +88,7 @@ func (l *loop) move(ctx context.Context, view *cluster.View, n *node, pod *corev
 			if obstacles, err := l.stillServes(ctx, view, n, pod); err != nil || len(obstacles) > 0 {
 				return obstacles, err
 			}
-			return l.evictor.Try(ctx, view, capacity.Need{Pod: pod, Workload: w}, l.before.whole(w))
+			return l.evictor.Try(ctx, view, needOf(view, pod), l.before.whole(w))
 		}
 		l.rolling[w.Ref] = &roll{change, rollout.NewRoller(l.run, l.room)}
 	}
@@ -113,9 +113,29 @@ func (l *loop) blocker(view *cluster.View, pod *corev1.Pod) (run.Obstacle, bool)
 		return obstacle, true
 	}
 	if change, rolls := l.rolloutFor(w, pod); rolls {
-		return run.Unhealthy(w, w.Ready(), w.Replicas), len(change.Add) > 0 && !change.InEffect(w.Template) && w.Ready() < w.Replicas
+		return l.cannotRoll(w, pod, change)
 	}
-	return l.evictor.Blocked(w, pod, l.before.whole(w), l.patience())
+	if obstacle, refused := l.quotas.RefuseReplacement(pod); refused && workload.IsReady(pod) && w.DrainMove() != workload.Remove {
+		obstacle.What = "pod " + cluster.PodName(pod) + " would not be replaced: " + obstacle.What
+		return obstacle, true
+	}
+	return l.evictor.Blocked(w, pod, l.before.whole(w), l.run.Patience())
+}
+
+// cannotRoll returns what keeps the rollout that would move the pod from starting, or from ending.
+func (l *loop) cannotRoll(w *workload.Workload, pod *corev1.Pod, change rollout.Change) (run.Obstacle, bool) {
+	if obstacle, unwell := run.Unwell(w); unwell {
+		return obstacle, true
+	}
+	if change.InEffect(w.Template) {
+		return run.Obstacle{}, false
+	}
+	surge, _, _ := w.Rollout()
+	if obstacle, refused := l.quotas.RefuseSurge(pod); refused && surge > 0 {
+		obstacle.What = "pod " + cluster.PodName(pod) + " can only go once another runs beside it, and " + obstacle.What
+		return obstacle, true
+	}
+	return run.Unhealthy(w, w.Ready(), w.Replicas), len(change.Add) > 0 && w.Ready() < w.Replicas
 }
 
 func (l *loop) waitsFor(w *workload.Workload) bool {
@@ -134,8 +154,10 @@ func (l *loop) rolloutFor(w *workload.Workload, pod *corev1.Pod) (rollout.Change
 	protect := rollout.Change{Add: []workload.Edit{workload.DoNotDisrupt}}
 	rolled := rollout.Change{Add: []workload.Edit{workload.Roll}}
 	switch {
-	case w.Ready() == 0 && !rollout.Rolling(w):
-		// Nothing of it is up, so there is nothing to keep up, and a rollout would never finish.
+	case w.Ready() == 0 && !rollout.Rolling(w), run.Ails(pod):
+		// There is nothing to keep up, and a rollout would never finish.
+		return change, false
+	case !surges && slices.ContainsFunc(w.Pods, run.Ails):
 		return change, false
 	case l.protected[w.Ref] && !l.run.Backward && canRoll && !protect.Reached(pod) && !paused(w):
 		change.Add = protect.Add
@@ -153,8 +175,14 @@ func (l *loop) advanceRollouts(ctx context.Context, view *cluster.View) ([]run.O
 	var all []run.Obstacle
 	for _, ref := range slices.SortedFunc(maps.Keys(l.rolling), workload.Ref.Compare) {
 		obstacles, err := l.rolling[ref].roller.Advance(ctx, view, l.rolling[ref].change)
+		w := view.Workloads.Get(ref)
 		if err != nil {
-			return nil, err
+			if err := l.passOver(ctx, err, needsOf(view, w.Pods)...); err != nil {
+				return nil, err
+			}
+		}
+		if l.leaving != nil && w != nil && failsByItself(view, w) && run.BadRelease(w) {
+			obstacles = nil
 		}
 		if len(obstacles) == 0 {
 			delete(l.rolling, ref)
@@ -172,9 +200,16 @@ func (l *loop) needsOn(view *cluster.View, n *node) []capacity.Need {
 }
 
 func needsOf(view *cluster.View, pods []*corev1.Pod) []capacity.Need {
-	return lo.Map(pods, func(pod *corev1.Pod, _ int) capacity.Need {
-		return capacity.Need{Pod: pod, Workload: view.Workloads.Of(pod)}
-	})
+	return lo.Map(pods, func(pod *corev1.Pod, _ int) capacity.Need { return needOf(view, pod) })
+}
+
+func needOf(view *cluster.View, pod *corev1.Pod) capacity.Need {
+	need := capacity.Need{Pod: pod, Workload: view.Workloads.Of(pod)}
+	if !workload.Pin.In(&corev1.PodTemplateSpec{Spec: *replacementOf(need.Workload, pod)}) {
+		// A StatefulSet may have lost its pin before this pod has.
+		need.Edit = workload.Pin.Revert
+	}
+	return need
 }
 
 // paused reports whether a change of template would leave the pods as they are.

@@ -16,7 +16,7 @@ func now() time.Time { return time.Now().UTC().Truncate(time.Second) }
 // Begin records that the phase has begun.
 func (r *Round) Begin(ctx context.Context, name string) error {
 	return r.journal.Update(ctx, func(h *journal.Header) {
-		if h.Stopped = ""; !r.Begun() {
+		if h.Stopped, h.Rollback = "", nil; !r.Begun() {
 			h.Rounds = append(h.Rounds, journal.Round{Strategy: string(r.plan.Settings.Strategy)})
 		}
 		own := &h.Rounds[r.journal.Round]

@@ -3,10 +3,12 @@ package progress
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/samber/lo"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
 )
 
 // Target is where a rollback of the latest round stops.
@@ -50,10 +52,29 @@ func (r *Round) BeginRollback(ctx context.Context, to Target) error {
 // FinishRollback forgets the undone phases, and the round if none is left.
 func (r *Round) FinishRollback(ctx context.Context, to Target) error {
 	return r.journal.Update(ctx, func(h *journal.Header) {
+		// Only patches were left of a round that has not begun.
+		if h.Rollback = nil; !r.Begun() {
+			return
+		}
 		own := &h.Rounds[r.journal.Round]
-		own.Phases = slices.DeleteFunc(own.Phases, func(phase journal.Phase) bool { return to.Undoes(phase.Name) })
-		if h.Rollback = nil; len(own.Phases) == 0 {
+		if own.Phases = slices.DeleteFunc(own.Phases, func(phase journal.Phase) bool { return to.Undoes(phase.Name) }); len(own.Phases) == 0 {
 			h.Rounds = h.Rounds[:r.journal.Round]
 		}
+	})
+}
+
+// ParkRollback forgets the undone phases but for protect and coexist, whose objects are kept in part. They count as begun.
+func (r *Round) ParkRollback(ctx context.Context, to Target) error {
+	return r.journal.Update(ctx, func(h *journal.Header) {
+		if h.Rollback.Parked = true; !r.Begun() {
+			return
+		}
+		own := &h.Rounds[r.journal.Round]
+		own.Phases = lo.FilterMap(own.Phases, func(phase journal.Phase, _ int) (journal.Phase, bool) {
+			if to.Undoes(phase.Name) {
+				phase.Finished, phase.Again = time.Time{}, false
+			}
+			return phase, !to.Undoes(phase.Name) || phase.Name == plan.Protect || phase.Name == plan.Coexist
+		})
 	})
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
-	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 )
@@ -13,16 +12,19 @@ import (
 // podsPerNode turns the pace's batch of nodes into a batch of pods to roll at once.
 const podsPerNode = 20
 
-// Roll makes the changes in bounded batches, each finished and healthy before the next.
-// The journal forgets the edits that are removed.
+// Roll adds edits in bounded batches, each finished and healthy before the next.
 func Roll(ctx context.Context, r *run.Run, changes []Change) error {
+	return inBatches(ctx, r, changes, rollBatch)
+}
+
+func inBatches(ctx context.Context, r *run.Run, changes []Change, do func(context.Context, *run.Run, *cluster.View, []Change) error) error {
 	for len(changes) > 0 {
 		view, err := r.Cluster.View(ctx)
 		if err != nil {
 			return err
 		}
 		size := batchSize(view, changes, r.Plan.Settings.Pace.BatchNodes*podsPerNode)
-		if err := rollBatch(ctx, r, view, changes[:size]); err != nil {
+		if err := do(ctx, r, view, changes[:size]); err != nil {
 			return err
 		}
 		changes = changes[size:]
@@ -66,12 +68,5 @@ func rollBatch(ctx context.Context, r *run.Run, view *cluster.View, batch []Chan
 	if err := respread(ctx, r, room, batch); err != nil {
 		return err
 	}
-	if err := room.Close(ctx); err != nil {
-		return err
-	}
-	var undone []journal.Record
-	for _, change := range batch {
-		undone = append(undone, change.undone()...)
-	}
-	return r.Journal.Remove(ctx, undone...)
+	return room.Close(ctx)
 }

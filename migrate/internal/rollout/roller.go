@@ -37,6 +37,9 @@ func (r *Roller) Advance(ctx context.Context, view *cluster.View, change Change)
 	if w == nil || w.Object == nil {
 		return nil, nil
 	}
+	if w.Ref.Kind == workload.DaemonSet {
+		r.run.NoteUnready(w)
+	}
 	needs := Needs(w, change)
 	if change.InEffect(w.Template) {
 		r.made[change.id()] = true
@@ -131,15 +134,15 @@ func restarts(w *workload.Workload) bool {
 
 func (r *Roller) unsafe(w *workload.Workload, change Change) []run.Obstacle {
 	switch {
-	case !restarts(w) || len(w.Pods) == 0:
+	case !restarts(w) || len(w.Pods) == 0 || len(change.Add) == 0:
+		// Whoever takes edits out has asked WhyKeep.
 		return nil
 	case !w.RollsSafely() && (w.Replicas > 1 || !r.run.Allows(config.Downtime, w.Ref)):
 		return []run.Obstacle{{
 			What: w.Ref.String() + " cannot be rolled out safely now: it is paused, or a rollout would stop every replica or more than its PDB allows",
 			Fix:  "resume it, or give it a rolling update with a maxUnavailable that its PDB allows",
 		}}
-	case len(change.Add) > 0 && w.Ready() < w.Replicas:
-		// An undo does not wait for health: it may be what restores it.
+	case w.Ready() < w.Replicas:
 		return []run.Obstacle{run.Unhealthy(w, w.Ready(), w.Replicas)}
 	}
 	return nil
@@ -157,7 +160,7 @@ func unfinished(w *workload.Workload, change Change) []run.Obstacle {
 	}
 	obstacle := run.Obstacle{
 		What:   fmt.Sprintf("%s is rolling out: %d of %d new pods are ready", w.Ref, ready, w.Replicas),
-		Fix:    "fix the new pods, or roll back",
+		Fix:    lo.Ternary(len(change.Add) > 0, "fix the new pods, or roll back", "fix the pods that are not ready"),
 		Weight: 1 + old + max(0, int(w.Replicas)-ready),
 	}
 	if ready >= int(w.Replicas) {

@@ -32,6 +32,8 @@ type Obstacle struct {
 	Until time.Time
 	// Patience replaces the timeout, for something known to be slow.
 	Patience time.Duration
+	// Lasting marks one that is known not to pass by itself.
+	Lasting bool
 	// Detail looks deeper for the cause. It is called only when the wait gives up.
 	Detail func(context.Context) string
 
@@ -114,6 +116,9 @@ func (r *Run) await(ctx context.Context, what string, soonest time.Duration, tur
 		}
 	}
 }
+
+// Patience is how long something that may pass by itself can hold up the rest.
+func (r *Run) Patience() time.Duration { return r.Timeout / 4 }
 
 func weigh(obstacles []Obstacle) int {
 	total := 0

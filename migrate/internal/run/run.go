@@ -3,6 +3,7 @@ package run
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
@@ -11,6 +12,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/progress"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/config"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 // Level says what kind of news an event is.
@@ -48,6 +50,14 @@ type Run struct {
 	// Guards stop any wait once an earlier change no longer holds.
 	Guards []func(*cluster.View) error
 
+	// Left is what the phase, or the rollback, has passed over.
+	Left Left
+
+	warned     []string
+	quotas     Quotas
+	quotasRead time.Time
+	unready    map[workload.Ref][]string
+
 	states  map[string]groupState
 	groupOf map[string]string
 	hooks   map[string]hookWait
@@ -59,6 +69,14 @@ func (r *Run) Say(format string, args ...any) { r.Report(Doing, fmt.Sprintf(form
 
 // Warn reports something that does not stop the run.
 func (r *Run) Warn(format string, args ...any) { r.Report(Warning, fmt.Sprintf(format, args...)) }
+
+// WarnOnce is Warn for what may be found again.
+func (r *Run) WarnOnce(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(r.warned, text) {
+		r.warned = append(r.warned, text)
+		r.Report(Warning, text)
+	}
+}
 
 // Allows reports whether the config consents to the harm.
 func (r *Run) Allows(harm config.Harm, subject fmt.Stringer) bool {

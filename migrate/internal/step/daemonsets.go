@@ -4,7 +4,10 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/rollout"
@@ -38,7 +41,7 @@ var tolerateDaemonSets = Kind{
 	},
 	Undo: func(r *run.Run, to Target) ([]Action, error) {
 		return reverting(r, revertDaemonSets, "Take the toleration off", func(ref workload.Ref, edit workload.Edit, phase string) bool {
-			return isDaemonSetEdit(ref, edit, phase) && to.Undoes(phase)
+			return isDaemonSetEdit(ref, edit, phase) && to.Undoes(phase) && len(r.Left.Pods) == 0
 		})
 	},
 }
@@ -57,7 +60,7 @@ var untolerateDaemonSets = Kind{
 		if err != nil {
 			return err
 		}
-		return rollout.Roll(ctx, r, changes)
+		return rollout.Unpatch(ctx, r, changes)
 	},
 	Done: daemonSetsRolled,
 	Undo: tolerateAgain,
@@ -81,14 +84,14 @@ func tolerateAgain(r *run.Run, to Target) ([]Action, error) {
 	return []Action{{stage: restorePhases, Do: func(ctx context.Context) error { return rollout.Roll(ctx, r, changes) }}}, nil
 }
 
-func daemonSetsRolled(_ context.Context, _ *run.Run, view *cluster.View, step plan.Step) ([]run.Obstacle, error) {
+func daemonSetsRolled(_ context.Context, r *run.Run, view *cluster.View, step plan.Step) ([]run.Obstacle, error) {
 	var obstacles []run.Obstacle
 	for _, ref := range step.Workloads {
 		w := view.Workloads.Get(ref)
 		if w == nil || !rollout.Rolling(w) {
 			continue
 		}
-		if set, ok := w.Object.(*appsv1.DaemonSet); ok {
+		if set, ok := w.Object.(*appsv1.DaemonSet); ok && !asFarAsItGoes(r, view, w, set) {
 			obstacle := run.Obstacle{
 				What: fmt.Sprintf("%s is rolling out: %d of %d pods are updated",
 					ref, set.Status.UpdatedNumberScheduled, set.Status.DesiredNumberScheduled),
@@ -103,4 +106,26 @@ func daemonSetsRolled(_ context.Context, _ *run.Run, view *cluster.View, step pl
 		}
 	}
 	return obstacles, nil
+}
+
+// asFarAsItGoes reports whether only pods that were unwell already hold the rollout up, and says so.
+// New nodes get the new template all the same.
+func asFarAsItGoes(r *run.Run, view *cluster.View, w *workload.Workload, set *appsv1.DaemonSet) bool {
+	unwell, others := lo.FilterReject(w.Pods, func(pod *corev1.Pod, _ int) bool { return r.WasUnwell(view, w, pod) })
+	status, down := set.Status, int32(len(unwell))
+	if down == 0 || status.ObservedGeneration < set.Generation || len(w.Pods) < int(status.DesiredNumberScheduled) || !lo.EveryBy(others, workload.IsReady) {
+		return false
+	}
+	update := lo.FromPtr(set.Spec.UpdateStrategy.RollingUpdate)
+	atOnce := 1
+	for _, bound := range []*intstr.IntOrString{update.MaxUnavailable, update.MaxSurge} {
+		pods, _ := intstr.GetScaledValueFromIntOrPercent(bound, int(status.DesiredNumberScheduled), true) // No bound is none.
+		atOnce = max(atOnce, pods)
+	}
+	if int(down) < atOnce && status.UpdatedNumberScheduled+down < status.DesiredNumberScheduled {
+		return false
+	}
+	r.WarnOnce("%s is no worse than before, and is not waited for: its pod on node %s was not ready already, and holds up its rollout",
+		w.Ref, unwell[0].Spec.NodeName)
+	return true
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/rollout"
@@ -49,9 +50,11 @@ func reverting(r *run.Run, at stage, summary string, test editTest) ([]Action, e
 	if err != nil || len(changes) == 0 {
 		return nil, err
 	}
+	// A forecast does not promise those that are known to keep their edits.
+	rolling := lo.Reject(changes, func(change rollout.Change, _ int) bool { return lo.HasKey(r.Left.Patches, change.Ref) })
 	return []Action{{
-		stage: at, Summary: summary + " " + wording.Count(len(changes), "workload"),
-		Changes: lo.Map(changes, func(change rollout.Change, _ int) plan.Change {
+		stage: at, Summary: lo.Ternary(len(rolling) > 0, summary+" "+wording.Count(len(rolling), "workload"), ""),
+		Changes: lo.Map(rolling, func(change rollout.Change, _ int) plan.Change {
 			names := lo.Map(change.Remove, func(edit workload.Edit, _ int) string { return editNames[edit] })
 			note := "removes " + strings.Join(names, " and ")
 			if change.Ref.Kind != workload.CronJob {
@@ -59,8 +62,14 @@ func reverting(r *run.Run, at stage, summary string, test editTest) ([]Action, e
 			}
 			return plan.Change{Verb: "update", Subject: change.Ref.String(), Note: note}
 		}),
-		Do: func(ctx context.Context) error { return rollout.Roll(ctx, r, changes) },
+		Do: func(ctx context.Context) error { return rollout.Unpatch(ctx, r, changes) },
 	}}, nil
+}
+
+// Edited returns the workloads of which the journal holds an edit that a rollback to the target takes out.
+func Edited(j *journal.Journal, to Target) sets.Set[workload.Ref] {
+	changes, _ := rollout.Undoing(j, func(_ workload.Ref, _ workload.Edit, phase string) bool { return to.Undoes(phase) }) // Undo reports damage.
+	return sets.New(lo.Map(changes, func(change rollout.Change, _ int) workload.Ref { return change.Ref })...)
 }
 
 // onlyRecordedOnceFinished is the Left of a step that takes edits out. It goes by the journal; the

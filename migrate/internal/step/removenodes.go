@@ -1,6 +1,7 @@
 package step
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -35,8 +36,8 @@ var removeTaintedNodes = Kind{
 		return changes, nil
 	},
 	Do: func(ctx context.Context, r *run.Run, _ plan.Step) error {
-		tainted := taintedByUs(ourPools(r.Journal))
-		return removeNodes(ctx, r, "the tainted nodes", tainted)
+		// The pools are open, and take any pod.
+		return vacate(ctx, r, "the tainted nodes", func(*corev1.PodSpec) bool { return false }, taintedByUs(ourPools(r.Journal)))
 	},
 }
 
@@ -49,7 +50,16 @@ func taintedByUs(pools []string) func(*corev1.Node) bool {
 // removeNodes drains the Karpenter nodes that are leaving, and deletes them. It
 // returns when they are gone, and so are launches that would become such nodes.
 func removeNodes(ctx context.Context, r *run.Run, name string, leaving func(*corev1.Node) bool) error {
-	return move.Drain(ctx, r, name, &karpenterFleet{run: r, name: name, leaving: leaving, emptied: sets.New[string](), deleted: sets.New[string]()})
+	return move.Drain(ctx, r, name, newKarpenterFleet(r, name, leaving))
+}
+
+func newKarpenterFleet(r *run.Run, name string, leaving func(*corev1.Node) bool) *karpenterFleet {
+	return &karpenterFleet{run: r, name: name, leaving: leaving, emptied: sets.New[string](), deleted: sets.New[string]()}
+}
+
+// nodeOf returns what the claim shows of its node.
+func nodeOf(claim *karpv1.NodeClaim) *corev1.Node {
+	return &corev1.Node{ObjectMeta: claim.ObjectMeta, Spec: corev1.NodeSpec{ProviderID: claim.Status.ProviderID, Taints: claim.Spec.Taints}}
 }
 
 // claimsEvery spaces the lists of NodeClaims, which are not watched.
@@ -120,10 +130,10 @@ func (f *karpenterFleet) Tend(ctx context.Context, view *cluster.View, _ int) (o
 func (f *karpenterFleet) deleteLaunches(ctx context.Context, view *cluster.View) (obstacles []run.Obstacle, err error) {
 	claims, err := cluster.List[karpv1.NodeClaim](ctx, f.run.Cluster, cluster.NodeClaims)
 	for _, claim := range claims {
-		if !f.leaving(&corev1.Node{ObjectMeta: claim.ObjectMeta, Spec: corev1.NodeSpec{Taints: claim.Spec.Taints}}) {
+		node, joined := lo.Find(view.Nodes, func(node *corev1.Node) bool { return node.Spec.ProviderID == claim.Status.ProviderID })
+		if !f.leaving(cmp.Or(node, nodeOf(claim))) {
 			continue
 		}
-		joined := slices.ContainsFunc(view.Nodes, func(node *corev1.Node) bool { return node.Spec.ProviderID == claim.Status.ProviderID })
 		if !joined && claim.Status.NodeName == "" && claim.DeletionTimestamp == nil && err == nil {
 			err = f.run.Cluster.Delete(ctx, cluster.NodeClaims, "", claim.Name)
 		}

@@ -28,33 +28,6 @@ var shiftWorkloads = Kind{
 	Undo:  undoMoves,
 }
 
-// unshiftWorkloads is not undone: pinning pods again would restart them for nothing.
-var unshiftWorkloads = Kind{
-	Left: onlyRecordedOnceFinished,
-	Diff: func(ctx context.Context, w *World, step plan.Step) ([]plan.Change, error) {
-		changes, err := removing(w.journal, isShiftEdit, step, workload.Tolerate, workload.Prefer)
-		if err != nil {
-			return nil, err
-		}
-		return w.editTemplates(ctx, changes)
-	},
-	Do: func(ctx context.Context, r *run.Run, _ plan.Step) error {
-		view, err := r.Cluster.View(ctx)
-		if err != nil {
-			return err
-		}
-		// Or a workload that tolerates every taint would roll onto the nodes that are about to go.
-		if err := r.Cluster.Cordon(ctx, view.NodesWhere(taintedByUs(ourPools(r.Journal)))); err != nil {
-			return err
-		}
-		changes, err := rollout.Undoing(r.Journal, isShiftEdit)
-		if err != nil {
-			return err
-		}
-		return rollout.Roll(ctx, r, changes)
-	},
-}
-
 // stillToShift leaves a workload to the drain once the pools of its groups take any pod, or a deploy has undone its finished shift.
 func stillToShift(w *World, phase string, step plan.Step) (plan.Step, bool) {
 	waiting := lo.Reject(w.round.Groups, func(group string, _ int) bool { return w.round.Reached(group, plan.Cutover) })
@@ -69,10 +42,6 @@ func stillToShift(w *World, phase string, step plan.Step) (plan.Step, bool) {
 		return late[ref] || finished && rollout.Recorded(w.journal, ref) && live != nil && !workload.Shifted(live.Template)
 	})
 	return step, len(waiting) > 0 && len(step.Workloads) > 0
-}
-
-func isShiftEdit(ref workload.Ref, edit workload.Edit, _ string) bool {
-	return ref.Kind != workload.DaemonSet && (edit == workload.Tolerate || edit == workload.Prefer || edit == workload.Pin)
 }
 
 func shifts(p *plan.Plan, step plan.Step, phase string) []rollout.Change {
@@ -122,23 +91,4 @@ func standInCanary(r *run.Run, view *cluster.View, changes []rollout.Change) int
 		}
 	}
 	return at
-}
-
-// undoMoves takes out the edits of shifts, and those that a drain made to move a workload by rollout.
-func undoMoves(r *run.Run, to Target) ([]Action, error) {
-	moved := func(ref workload.Ref, _ workload.Edit, phase string) bool {
-		return ref.Kind != workload.DaemonSet && phase != plan.Protect && to.Undoes(phase)
-	}
-	actions, err := reverting(r, revertWorkloads, "Move back and unpatch", moved)
-	if err != nil || len(ourPools(r.Journal)) == 0 {
-		return actions, err
-	}
-	// The rollback's own drain may surge single replicas, and its marks must go too.
-	return append(actions, Action{stage: emptyPools, Do: func(ctx context.Context) error {
-		changes, err := rollout.Undoing(r.Journal, moved)
-		if err != nil {
-			return err
-		}
-		return rollout.Roll(ctx, r, changes)
-	}}), nil
 }

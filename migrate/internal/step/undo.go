@@ -32,6 +32,8 @@ const (
 	// A shifted pod can only be served by Karpenter, so its pool stays open until it is unpatched.
 	revertWorkloads
 	emptyPools
+	revertDrained
+	// From here on, what is undone depends on what the drain has left.
 	deletePools
 	// A DaemonSet that loses its toleration leaves nodes that still run workloads.
 	revertDaemonSets
@@ -39,6 +41,7 @@ const (
 	releaseGroups
 	// What the phases that stay had set comes back last, since it may let Karpenter disrupt again.
 	restorePhases
+	parkLeftovers
 	thawPools
 )
 
@@ -51,6 +54,9 @@ type Action struct {
 
 	stage stage
 }
+
+// Late reports whether the action spares what the run has left, and so has to be made anew once the pods have moved.
+func (a Action) Late() bool { return a.stage >= deletePools }
 
 // Target is where a rollback stops.
 type Target = progress.Target

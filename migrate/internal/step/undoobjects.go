@@ -12,16 +12,17 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/objects"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/progress"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
-	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 func undoObjects(r *run.Run, to Target) ([]Action, error) {
 	var pools, classes, pdbs []journal.Record
 	for _, record := range to.Records(r.Journal, journal.ObjectRecord) {
 		switch object := recordedObject(record); {
+		case r.Left.Kept.Has(record.Subject):
 		case object.NodePool != nil:
 			pools = append(pools, record)
 		case object.NodeClass != nil:
@@ -127,8 +128,7 @@ func cancelLaunches(ctx context.Context, r *run.Run, leaving func(*corev1.Node) 
 		return err
 	}
 	for _, claim := range claims {
-		coming := &corev1.Node{ObjectMeta: claim.ObjectMeta, Spec: corev1.NodeSpec{Taints: claim.Spec.Taints}}
-		if claim.Status.NodeName != "" || claim.DeletionTimestamp != nil || !leaving(coming) {
+		if claim.Status.NodeName != "" || claim.DeletionTimestamp != nil || !leaving(nodeOf(claim)) {
 			continue
 		}
 		if err := r.Cluster.Delete(ctx, cluster.NodeClaims, "", claim.Name); err != nil {
@@ -149,9 +149,7 @@ func vacatePools(r *run.Run, to Target, pools []string) []Action {
 		return nil
 	}
 	ours := func(node *corev1.Node) bool { return slices.Contains(pools, cluster.PoolOf(node)) }
-	leaving := func(node *corev1.Node) bool {
-		return ours(node) && (to.Undoes(plan.Coexist) || to.Undoes(plan.Cutover) && !cluster.HasTaint(node, workload.MigrationTaintKey))
-	}
+	leaving := leavingFor(r, to)
 	actions := []Action{{
 		stage: freezePools, Summary: "Stop Karpenter from disrupting nodes",
 		Do: func(ctx context.Context) error {
@@ -177,25 +175,16 @@ func vacatePools(r *run.Run, to Target, pools []string) []Action {
 	}
 	summary, note := "Close the pools", "its pods restart on the groups, with room made first"
 	if !to.Undoes(plan.Coexist) {
-		summary, note = "Put the pools back as they were after "+to.Phase, "only nodes launched since cutover, with room made first"
+		summary = "Put the pools back as they were after " + to.Phase
+	}
+	if progress.IsShift(to.Phase) {
+		note = "only nodes launched since cutover, with room made first"
 	}
 	return append(actions, cordon, Action{
 		stage: emptyPools, Summary: summary + ", and drain those nodes onto the groups",
 		Changes: noted("drain", note, prefixed("NodePool/", pools)...),
-		Do: func(ctx context.Context) error {
-			var err error
-			if to.Undoes(plan.Coexist) {
-				err = amend(ctx, closePool)
-			} else {
-				// In their earlier form the pools are tainted, or closed.
-				err = doObjects(ctx, r, objectsThatStay(r, to))
-			}
-			if err != nil {
-				return err
-			}
-			return removeNodes(ctx, r, "Karpenter's nodes", leaving)
-		},
-	})
+		Do:      func(ctx context.Context) error { return emptyOurPools(ctx, r, to) },
+	}, Action{stage: parkLeftovers, Do: func(ctx context.Context) error { return park(ctx, r, to) }})
 }
 
 func closePool(pool *karpv1.NodePool) {

@@ -1,0 +1,240 @@
+package move
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// leaving is the state of a drain that moves all that it can, and leaves the rest.
+type leaving struct {
+	// homeless reports whether a pod could run nowhere once the fleet has gone.
+	homeless func(*corev1.PodSpec) bool
+	// noRoom holds the pods that no group has room for.
+	noRoom map[types.UID]run.Obstacle
+	// refused holds those whose placeholder or rollout was refused. A quota may have room again once another pod has moved.
+	refused  map[types.UID]run.Obstacle
+	podsLeft int
+}
+
+func newLeaving(homeless func(*corev1.PodSpec) bool) *leaving {
+	return &leaving{homeless: homeless, noRoom: map[types.UID]run.Obstacle{}, refused: map[types.UID]run.Obstacle{}}
+}
+
+// Vacate is Drain for the way back: it notes in the run's Left the pods that cannot move, and leaves their nodes.
+func Vacate(ctx context.Context, r *run.Run, name string, fleet Fleet, homeless func(*corev1.PodSpec) bool) error {
+	l := newLoop(r, fleet)
+	l.leaving = newLeaving(homeless)
+	err := l.drain(ctx, name)
+	blocked, stopped := errors.AsType[*run.Blocked](err)
+	// Going forward, anything else that stalls is the fault of the new nodes, or a reverted change.
+	if !stopped || !r.Backward && !l.gaveUp {
+		return err
+	}
+	view, failure := r.Cluster.View(ctx)
+	if failure != nil {
+		return failure
+	}
+	first := blocked.Obstacles[0]
+	for _, n := range l.nodes {
+		l.noteStuck(view, n.Node, func(*corev1.Pod) bool { return true })
+	}
+	for _, n := range l.nodes {
+		for _, pod := range view.Tenants(n.Name) {
+			l.note(view, pod, run.Obstacle{What: "its turn did not come, since " + first.What, Fix: first.Fix})
+		}
+	}
+	if len(r.Left.Pods) == 0 {
+		return err
+	}
+	return l.room.Close(ctx)
+}
+
+// Foresee notes in the run's Left what Vacate would leave, of the pods that no rollout takes off the nodes first. It writes nothing.
+func Foresee(ctx context.Context, r *run.Run, view *cluster.View, nodes []*corev1.Node, homeless func(*corev1.PodSpec) bool, rolls func(*corev1.Pod) bool) error {
+	l := newLoop(r, nil)
+	l.leaving = newLeaving(homeless)
+	if err := l.readQuotas(ctx, view); err != nil {
+		return err
+	}
+	refusals := capacity.NewTrials(r)
+	for _, node := range nodes {
+		for _, pod := range view.Tenants(node.Name) {
+			if obstacle, refused := refusals.For(ctx, pod); refused && view.Workloads.Of(pod).DrainMove() != workload.Wait {
+				l.leaving.refused[pod.UID] = obstacle
+			}
+		}
+		l.noteStuck(view, node, func(pod *corev1.Pod) bool { return !rolls(pod) || lo.HasKey(l.leaving.refused, pod.UID) })
+	}
+	return nil
+}
+
+func (l *loop) noteStuck(view *cluster.View, node *corev1.Node, concerns func(*corev1.Pod) bool) {
+	held := nodeHoldups(l.run, node)
+	for _, pod := range view.Tenants(node.Name) {
+		switch obstacle, stays := l.stays(view, pod); {
+		case !concerns(pod):
+		case stays:
+			l.note(view, pod, obstacle)
+		case len(held) > 0:
+			l.note(view, pod, held[0])
+		}
+	}
+}
+
+// note keeps the first cause that is found for the pod's workload.
+func (l *loop) note(view *cluster.View, pod *corev1.Pod, why run.Obstacle) {
+	ref := view.Workloads.Of(pod).Ref
+	stuck, known := l.run.Left.Pods[ref]
+	if !known {
+		stuck.Obstacle = why
+	}
+	stuck.Nodes = lo.Union(stuck.Nodes, []string{pod.Spec.NodeName})
+	stuck.Homeless = stuck.Homeless || lo.HasKey(l.leaving.noRoom, pod.UID)
+	l.run.Left.Pods[ref] = stuck
+}
+
+// inspectEach is inspect for a drain that leaves pods behind: what holds one pod holds no other.
+func (l *loop) inspectEach(view *cluster.View, n *node) {
+	held := nodeHoldups(l.run, n.Node)
+	n.blockers, n.blocked = lo.Map(held, lasting), map[types.UID]bool{}
+	for _, pod := range view.Tenants(n.Name) {
+		if len(held) > 0 {
+			n.blocked[pod.UID] = !l.evictor.Evicted(pod)
+		} else if obstacle, stays := l.stays(view, pod); stays {
+			n.blockers, n.blocked[pod.UID] = append(n.blockers, obstacle), true
+		}
+	}
+}
+
+func lasting(obstacle run.Obstacle, _ int) run.Obstacle {
+	obstacle.Lasting = true
+	return obstacle
+}
+
+// stays returns what keeps the pod on its node.
+func (l *loop) stays(view *cluster.View, pod *corev1.Pod) (run.Obstacle, bool) {
+	w := view.Workloads.Of(pod)
+	if l.evictor.Evicted(pod) || l.rolling[w.Ref] != nil {
+		return run.Obstacle{}, false
+	}
+	if !l.waitsFor(w) && l.leaving.homeless(replacementOf(w, pod)) {
+		return Pinned(l.run, w), true
+	}
+	// A single replica that is down already has no uptime to lose.
+	if held := podHoldups(l.run, w, pod); len(held) > 0 && (w.DrainMove() != workload.Restart || !run.Ails(pod) || len(held) > 1) {
+		obstacle := held[len(held)-1]
+		obstacle.Fix = "if you accept that, run " + run.Kubectl(run.PodRef(pod), "delete") + "; or " + obstacle.Fix
+		return lasting(obstacle, 0), true
+	}
+	if w.Ref.Kind == workload.Deployment && w.Replicas > 1 && workload.IsReady(pod) && w.HoldsExclusiveVolume() &&
+		lo.EveryBy(w.Pods, func(other *corev1.Pod) bool {
+			return !workload.IsReady(other) || other.Spec.NodeName == pod.Spec.NodeName
+		}) {
+		return run.Obstacle{
+			What:    "the pods of " + w.Ref.String() + " share a volume that only one node can attach, so they cannot move one by one",
+			Fix:     "when it may be down, run " + run.Kubectl(w.Ref, "scale", "--replicas=0") + ", and scale it up again",
+			Lasting: true,
+		}, true
+	}
+	obstacle, blocked := l.blocker(view, pod)
+	if blocked && l.run.Backward {
+		obstacle.Patience = 0
+	}
+	for _, causes := range []map[types.UID]run.Obstacle{l.leaving.noRoom, l.leaving.refused} {
+		if cause, found := causes[pod.UID]; found && !blocked {
+			return lasting(cause, 0), true
+		}
+	}
+	return obstacle, blocked
+}
+
+// replacementOf returns the spec that the pod would come back with.
+func replacementOf(w *workload.Workload, pod *corev1.Pod) *corev1.PodSpec {
+	if _, _, rolls := w.Rollout(); rolls && w.Ref.Kind == workload.StatefulSet {
+		return &w.Template.Spec
+	}
+	return &pod.Spec
+}
+
+// passOver takes a refusal that concerns only these pods for what blocks them, where the drain may leave pods behind.
+func (l *loop) passOver(ctx context.Context, err error, needs ...capacity.Need) error {
+	blocked, refused := errors.AsType[*run.Blocked](err)
+	if !refused || l.leaving == nil {
+		return err
+	}
+	for _, need := range needs {
+		l.leaving.refused[need.Pod.UID] = blocked.Obstacles[0]
+	}
+	return l.room.Cancel(ctx, needs...)
+}
+
+// reconsider gives up the pods that will get no room, and tries the refused ones again when another has moved.
+func (l *loop) reconsider(ctx context.Context, view *cluster.View) error {
+	if l.leaving == nil {
+		return nil
+	}
+	left := lo.SumBy(l.nodes, func(n *node) int { return len(view.Tenants(n.Name)) })
+	if left < l.leaving.podsLeft {
+		clear(l.leaving.refused)
+	}
+	l.leaving.podsLeft = left
+	for _, n := range l.in(reserving, evicting) {
+		for _, need := range needsOf(view, n.movable(view)) {
+			obstacle, hopeless, err := l.room.Hopeless(ctx, view, need)
+			if hopeless {
+				l.leaving.noRoom[need.Pod.UID] = obstacle
+				delete(l.rolling, need.Workload.Ref)
+				err = l.room.Cancel(ctx, need)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// failsByItself reports whether the workload cannot start a pod, on a node that others run well on.
+func failsByItself(view *cluster.View, w *workload.Workload) bool {
+	return run.Failing(w) && lo.EveryBy(w.Pods, func(pod *corev1.Pod) bool {
+		return !run.Fails(pod) || slices.ContainsFunc(view.Tenants(pod.Spec.NodeName), workload.IsReady)
+	})
+}
+
+// settlesWithin outlasts the lag of what a blocker is read from: a PDB's status, and the list of quotas.
+const settlesWithin = 2 * run.QuotasLast
+
+// givesUp reports whether every node that is left is blocked, and waiting longer is of no use.
+func (l *loop) givesUp(busy bool) bool {
+	if busy || slices.ContainsFunc(l.nodes, func(n *node) bool { return n.state != queued || len(n.blockers) == 0 }) {
+		l.idleSince = time.Time{}
+		return false
+	}
+	l.idleSince = cmp.Or(l.idleSince, time.Now())
+	l.gaveUp = lo.EveryBy(l.nodes, func(n *node) bool {
+		return lo.EveryBy(n.blockers, func(blocker run.Obstacle) bool {
+			if blocker.Lasting || n.needsConsent {
+				return time.Since(l.idleSince) >= settlesWithin
+			}
+			return l.leaving != nil && blocker.Patience == 0 && time.Since(l.idleSince) >= l.run.Patience()
+		})
+	})
+	return l.gaveUp
+}
+
+func (l *loop) readQuotas(ctx context.Context, _ *cluster.View) (err error) {
+	l.quotas, err = l.run.Quotas(ctx)
+	return err
+}

@@ -1,0 +1,421 @@
+package migrate_test
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/samber/lo"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+
+	"github.com/karpentermigrate/karpenter-migrate/fixtures"
+	"github.com/karpentermigrate/karpenter-migrate/fixtures/simulation"
+	"github.com/karpentermigrate/karpenter-migrate/migrate"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
+)
+
+// troubled has three Deployments in its wave: web gets a PDB from the plan, api has its own, and plain has none.
+func troubled() *fixtures.Cluster {
+	c := fixtures.NewCluster("awkward")
+	c.Kubernetes.DaemonSets = c.Kubernetes.DaemonSets[:1]
+	c.AddSystemGroup()
+	c.AddGroup(fixtures.Group{Name: "apps", Nodes: 4, Max: 8, Zones: []string{"us-east-1a"}})
+	c.AddDaemonSet(fixtures.Workload{Name: "logs"})
+	c.AddDeployment(fixtures.Workload{Name: "web", Replicas: 4, Group: "apps", SafeToEvict: "false"})
+	c.AddPDB(c.AddDeployment(fixtures.Workload{Name: "api", Replicas: 4, Group: "apps"}), "api", 1)
+	c.AddDeployment(fixtures.Workload{Name: "plain", Replicas: 2, Group: "apps"})
+	c.AddDeployment(fixtures.Workload{Namespace: "team", Name: "admin", Group: "apps"})
+	c.AddStatefulSet(fixtures.Workload{Name: "queue", Replicas: 2, Group: "apps", CPU: "1200m"}, "")
+	return c
+}
+
+const troubledWave = "waves: [{workloads: [Deployment/default/web, Deployment/default/api, Deployment/default/plain]}]\n"
+
+func (s *simulated) patchDeployment(name, patch string) {
+	namespace, name, found := strings.Cut(name, "/")
+	if !found {
+		namespace, name = "default", namespace
+	}
+	must(s.Connect().Kube.AppsV1().Deployments(namespace).Patch(s.t.Context(), name, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}))
+	time.Sleep(3 * time.Minute)
+}
+
+func (s *simulated) shipImage(name, image string) {
+	s.patchDeployment(name, `{"spec":{"template":{"spec":{"containers":[{"name":"`+name[strings.Index(name, "/")+1:]+`","image":"`+image+`"}]}}}}`)
+}
+
+func (s *simulated) shipBadRelease(name string) {
+	s.NeverReady(func(pod *corev1.Pod) bool { return pod.Spec.Containers[0].Image == "bad" })
+	s.shipImage(name, "bad")
+}
+
+func (s *simulated) limitPods(namespace, pods string) (lift func()) {
+	quotas := s.Connect().Kube.CoreV1().ResourceQuotas(namespace)
+	must(quotas.Create(s.t.Context(), &corev1.ResourceQuota{
+		ObjectMeta: metav1.ObjectMeta{Name: "budget"}, Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse(pods)}},
+	}, metav1.CreateOptions{}))
+	time.Sleep(time.Second)
+	return func() { lo.Must0(quotas.Delete(s.t.Context(), "budget", metav1.DeleteOptions{})) }
+}
+
+func (s *simulated) deployCopy(of, name string, edit func(*appsv1.Deployment)) {
+	api := s.Connect().Kube.AppsV1().Deployments("default")
+	d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: must(api.Get(s.t.Context(), of, metav1.GetOptions{})).Spec}
+	d.Spec.Template.Labels = map[string]string{"app.kubernetes.io/name": name}
+	d.Spec.Selector = &metav1.LabelSelector{MatchLabels: d.Spec.Template.Labels}
+	edit(d)
+	must(api.Create(s.t.Context(), d, metav1.CreateOptions{}))
+	time.Sleep(time.Minute)
+}
+
+func (s *simulated) deleteDeployment(name string) {
+	lo.Must0(s.Connect().Kube.AppsV1().Deployments("default").Delete(s.t.Context(), name, metav1.DeleteOptions{}))
+	time.Sleep(time.Minute)
+}
+
+func namesOf(leftovers []migrate.Leftover, harmless bool) []string {
+	return lo.FilterMap(leftovers, func(l migrate.Leftover, _ int) (string, bool) {
+		return l.Workload[strings.LastIndex(l.Workload, "/")+1:], l.Harmless() == harmless
+	})
+}
+
+// onPools returns the workloads that have a pod on one of Karpenter's nodes.
+func (s *simulated) onPools() []string {
+	k := s.Snapshot().Kubernetes
+	nodes := lo.KeyBy(k.Nodes, func(node *corev1.Node) string { return node.Name })
+	return lo.FilterMap(workload.Index(&k).All, func(w *workload.Workload, _ int) (string, bool) {
+		return w.Ref.Name, w.Ref.Kind != workload.DaemonSet && slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool {
+			return nodes[pod.Spec.NodeName] != nil && nodes[pod.Spec.NodeName].Labels[karpv1.NodePoolLabelKey] != ""
+		})
+	})
+}
+
+// promptly runs the command, which must not sit out the timeout, and returns the leftovers for which it keeps nodes or pools.
+func (s *simulated) promptly(do command) ([]migrate.Leftover, error) {
+	s.t.Helper()
+	began := time.Now()
+	err := s.runAs(s.Connect(), migrate.Options{}, do)
+	if took := time.Since(began); took >= s.plan.Settings.Pace.Timeout.Duration {
+		s.t.Errorf("it took %s", took)
+	}
+	if incomplete, ok := errors.AsType[*migrate.Incomplete](err); ok {
+		return incomplete.Leftovers, err
+	} else if err != nil {
+		s.t.Fatal(err)
+	}
+	return nil, nil
+}
+
+// mishap is something that happens to a migrated cluster, and what a rollback then has to leave.
+type mishap struct {
+	after  string
+	happen func(*simulated) (fix func())
+	// stuck keep nodes or pools, and patched only their patch.
+	stuck, patched []string
+	says           []string
+	// unforeseen is set where a dry run cannot know.
+	unforeseen bool
+}
+
+func (c mishap) rollBack(s *simulated) (fix func()) {
+	s.t.Helper()
+	fix = c.happen(s)
+	var foreseen []migrate.Leftover
+	operator := s.Connect()
+	operator.After = func(write string) { s.t.Errorf("the dry run made the write %q", write) }
+	lo.Must0(s.runAs(operator, migrate.Options{}, func(_ *simulated, m *migrate.Migration) error {
+		proposal, err := m.DryRunRollback(s.t.Context(), "")
+		foreseen = proposal.Leftovers
+		return err
+	}))
+	if !c.unforeseen && (!lo.ElementsMatch(namesOf(foreseen, false), c.stuck) || !lo.ElementsMatch(namesOf(foreseen, true), c.patched)) {
+		s.t.Errorf("the dry run foresees %v", foreseen)
+	}
+
+	left, err := s.promptly(backTo(""))
+	if !lo.ElementsMatch(namesOf(left, false), c.stuck) {
+		s.t.Fatalf("it should leave %v, and ended with: %v", c.stuck, err)
+	}
+	if err != nil {
+		s.events = append(s.events, err.Error())
+	}
+	for _, phrase := range append(c.says, lo.Map(c.patched, func(name string, _ int) string { return name + " keeps a harmless patch" })...) {
+		if !s.said(phrase) {
+			s.t.Errorf("it should say %q", phrase)
+		}
+	}
+	s.assertParked(left)
+	return fix
+}
+
+// assertParked checks that the groups serve, and that no more is kept than the leftovers need.
+func (s *simulated) assertParked(left []migrate.Leftover) {
+	s.t.Helper()
+	now := s.Snapshot()
+	was, is := factsOf(s.start), factsOf(now)
+	for subject := range was {
+		if (strings.Contains(subject, "group ") || strings.Contains(subject, "cluster-autoscaler")) && was[subject] != is[subject] {
+			s.t.Errorf("%s is %s, and was %s", subject, is[subject], was[subject])
+		}
+	}
+	if others := lo.Without(s.onPools(), namesOf(left, false)...); len(others) > 0 {
+		s.t.Errorf("%v could have moved", others)
+	}
+	kept := lo.FlatMap(left, func(l migrate.Leftover, _ int) []string { return l.Nodes })
+	for _, node := range now.Kubernetes.Nodes {
+		switch {
+		case node.Labels[karpv1.NodePoolLabelKey] == "":
+			if node.Spec.Unschedulable || len(node.Annotations) > 0 {
+				s.t.Errorf("node %s is left with %s and %v", node.Name, asJSON(node.Spec), node.Annotations)
+			}
+		case !slices.Contains(kept, node.Name):
+			s.t.Errorf("node %s is kept for nobody", node.Name)
+		case !node.Spec.Unschedulable && len(node.Spec.Taints) == 0:
+			s.t.Errorf("node %s would draw other pods back", node.Name)
+		case !slices.ContainsFunc(now.Kubernetes.Pods, func(pod *corev1.Pod) bool {
+			return pod.Spec.NodeName == node.Name && strings.HasPrefix(pod.Name, "logs-")
+		}):
+			s.t.Errorf("node %s has lost its DaemonSet", node.Name)
+		}
+	}
+	if len(left) == 0 && len(now.Kubernetes.NodePools) > 0 {
+		s.t.Error("a pool is kept for nobody")
+	}
+}
+
+// assertNoTrace checks the end of a rollback of a cluster that others have changed.
+func (s *simulated) assertNoTrace() {
+	s.t.Helper()
+	now := s.settled()
+	for _, w := range workload.Index(&now.Kubernetes).All {
+		for _, edit := range []workload.Edit{workload.Tolerate, workload.Prefer, workload.Pin, workload.Roll} {
+			if edit.In(w.Template) {
+				s.t.Errorf("%s still has the edit %s", w.Ref, edit)
+			}
+		}
+	}
+	if k := now.Kubernetes; len(k.NodePools)+len(k.NodeClasses)+len(s.NodeClaims()) > 0 || len(k.PDBs) != len(s.start.Kubernetes.PDBs) {
+		s.t.Error("some of the plan's objects are left")
+	}
+	s.events = nil
+	if s.run(backTo("")); !s.said("Nothing to roll back") {
+		s.t.Error("the journal still has work")
+	}
+}
+
+func (c mishap) play(t *testing.T, sc scene, from *simulation.Moment) {
+	t.Parallel()
+	sc.playFrom(t, from, func(s *simulated) {
+		if fix := c.rollBack(s); fix != nil {
+			fix()
+		}
+		s.run(backTo(""))
+		s.assertNoTrace()
+	})
+}
+
+func scaledTo8(name string) func(*simulated) func() {
+	return func(s *simulated) func() {
+		s.patchDeployment(name, `{"spec":{"replicas":8}}`)
+		return func() { s.patchDeployment(name, `{"spec":{"strategy":{"rollingUpdate":{"maxUnavailable":1}}}}`) }
+	}
+}
+
+func badReleaseOf(name string) func(*simulated) func() {
+	return func(s *simulated) func() {
+		s.shipBadRelease(name)
+		return func() { s.shipImage(name, "fixed") }
+	}
+}
+
+func pausing(name string) func(*simulated) func() {
+	return func(s *simulated) func() {
+		s.patchDeployment(name, `{"spec":{"paused":true}}`)
+		return func() { s.patchDeployment(name, `{"spec":{"paused":false}}`) }
+	}
+}
+
+func TestARollbackPassesOverWhatCannotMove(t *testing.T) {
+	sc := newScene(t, troubled(), troubledWave)
+	moments, everyone := sc.afterEachPhase(t), []string{"web", "api", "plain", "admin", "queue"}
+	for name, c := range map[string]mishap{
+		"scaled beyond our PDB": {after: "shift-1", happen: scaledTo8("web")},
+		"scaled beyond its own PDB": {
+			after: "shift-1", happen: scaledTo8("api"), patched: []string{"api"},
+			says: []string{"would take 2 of its pods down at once, and PDB default/api allows 1", "kubectl patch deployment/api -n default -p"},
+		},
+		"paused":                             {after: plan.Drain, happen: pausing("web"), patched: []string{"web"}, says: []string{"kubectl rollout resume deployment/web -n default"}},
+		"a bad release that leaves it whole": {after: "shift-1", happen: badReleaseOf("plain"), patched: []string{"plain"}},
+		"a bad release that uses up its PDB": {
+			after: plan.Drain, happen: badReleaseOf("api"), stuck: []string{"api"},
+			says: []string{"stuck on a release that does not start, with 3 of 4 pods ready", "kubectl rollout undo deployment/api -n default"},
+		},
+		"a bad release of a single replica": {after: plan.Finalize, happen: badReleaseOf("team/admin"), stuck: []string{"admin"}, says: []string{"rollout undo"}},
+		"pods that start only on the groups": {after: plan.Coexist, happen: func(s *simulated) func() {
+			s.NeverReady(func(pod *corev1.Pod) bool { return strings.HasPrefix(pod.Spec.NodeName, "apps-") })
+			s.failedWith(s.runAs(s.Connect(), migrate.Options{}, through("shift-1")), "is not ready")
+			return nil
+		}},
+		"a gained volume": {after: "shift-1", stuck: []string{"plain"}, says: []string{"the only replica", "kubectl delete pod/plain-"}, happen: func(s *simulated) func() {
+			s.patchDeployment("plain", `{"spec":{"replicas":1,"template":{"spec":{"volumes":[{"name":"data","persistentVolumeClaim":{"claimName":"data"}}]}}}}`)
+			return func() { s.patchDeployment("plain", `{"spec":{"template":{"spec":{"volumes":null}}}}`) }
+		}},
+		"deleted, and created again": {after: "shift-1", happen: func(s *simulated) func() {
+			s.deleteDeployment("web")
+			s.deleteDeployment("plain")
+			s.deployCopy("api", "plain", func(d *appsv1.Deployment) { d.Spec.Template.Spec.Affinity, d.Spec.Template.Spec.Tolerations = nil, nil })
+			return nil
+		}},
+		"a full quota": {
+			after: plan.Drain, happen: func(s *simulated) func() { return s.limitPods("default", "30") },
+		},
+		"a full quota that stops a surge": {
+			after: plan.Finalize, happen: func(s *simulated) func() { return s.limitPods("team", "1") }, stuck: []string{"admin"},
+			says: []string{"ResourceQuota team/budget has no room for a new pod (pods: 1 used of 1)", "kubectl patch resourcequota/budget -n team"},
+		},
+		"an exceeded quota": {
+			after: plan.Drain, happen: func(s *simulated) func() { return s.limitPods("default", "3") }, stuck: []string{"web", "api", "plain", "queue"},
+			says: []string{"ResourceQuota default/budget"},
+		},
+		"a small quota on placeholders": {
+			after: plan.Finalize, happen: func(s *simulated) func() { return s.limitPods(plan.Namespace, "2") },
+		},
+		"a full quota on placeholders": {
+			after: plan.Drain, happen: func(s *simulated) func() { return s.limitPods(plan.Namespace, "0") }, stuck: everyone, says: []string{"exceeded quota: budget"},
+		},
+		"a policy against placeholders": {after: plan.Drain, stuck: everyone, says: []string{"no pause images", "exempt the namespace"}, happen: func(s *simulated) func() {
+			s.Enforce(func(pod *corev1.Pod) string {
+				return lo.Ternary(pod.Namespace == plan.Namespace, "no pause images", "")
+			})
+			return func() { s.Enforce(nil) }
+		}},
+		"a selector of Karpenter's labels": {after: plan.Finalize, stuck: []string{"new"}, says: []string{"NodePool apps open", "selects a label"}, happen: func(s *simulated) func() {
+			s.deployCopy("plain", "new", func(d *appsv1.Deployment) {
+				d.Spec.Template.Spec.NodeSelector = map[string]string{karpv1.NodePoolLabelKey: "apps"}
+			})
+			return func() { s.deleteDeployment("new") }
+		}},
+		"a running Job": {after: plan.Finalize, stuck: []string{"backfill"}, says: []string{"is still running"}, happen: func(s *simulated) func() {
+			job := fixtures.NewCluster("job").AddJob(fixtures.Workload{Name: "backfill"})
+			job.UID = ""
+			job = must(s.Connect().Kube.BatchV1().Jobs("default").Create(s.t.Context(), job, metav1.CreateOptions{}))
+			pod := &corev1.Pod{Spec: job.Spec.Template.Spec, ObjectMeta: metav1.ObjectMeta{
+				Name: "backfill-1", OwnerReferences: []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: job.Name, UID: job.UID, Controller: new(true)}},
+			}}
+			pod.Spec.NodeName = s.nodesOfPods("queue-0")[0]
+			must(s.Connect().Kube.CoreV1().Pods("default").Create(s.t.Context(), pod, metav1.CreateOptions{}))
+			return func() { time.Sleep(simulation.JobRun) }
+		}},
+	} {
+		t.Run(name, func(t *testing.T) { c.play(t, sc, moments[c.after]) })
+	}
+}
+
+func TestARollbackPassesOverWhatTheFirstReleasePinned(t *testing.T) {
+	sc := scene{start: thaw[snapshot.Snapshot]("start"), plan: must(plan.Read(frozenPath("plan.yaml"))), settings: standbyConfig}
+	// A pinned pod that is deleted while the rollback is parked has to come back.
+	served := func(name string, happen func(*simulated) func()) func(*simulated) func() {
+		return func(s *simulated) func() {
+			time.Sleep(lockExpiry)
+			fix := happen(s)
+			return func() {
+				s.patchDeployment(name, `{"spec":{"replicas":40}}`)
+				if d := must(s.Connect().Kube.AppsV1().Deployments("default").Get(s.t.Context(), name, metav1.GetOptions{})); d.Status.ReadyReplicas < 30 {
+					s.t.Errorf("no autoscaler serves %s, which has %d pods ready", name, d.Status.ReadyReplicas)
+				}
+				s.patchDeployment(name, `{"spec":{"replicas":2}}`)
+				fix()
+			}
+		}
+	}
+	for name, c := range map[string]mishap{
+		"scaled beyond our PDB": {happen: func(s *simulated) func() { time.Sleep(lockExpiry); return scaledTo8("web")(s) }},
+		"paused":                {happen: served("web", pausing("web")), stuck: []string{"web"}, says: []string{"which has to stay: it is paused"}},
+		"a bad release":         {happen: badReleaseOf("web"), stuck: []string{"web"}, says: []string{"rollout undo"}},
+		"its toleration is lost": {happen: func(s *simulated) func() {
+			s.patchDeployment("web", `{"spec":{"template":{"spec":{"tolerations":null}}}}`)
+			return nil
+		}},
+		"a copy": {stuck: []string{"copy"}, says: []string{"as a copy of a shifted workload would", "kubectl patch deployment/copy -n default -p"}, happen: served("copy", func(s *simulated) func() {
+			s.deployCopy("web", "copy", func(*appsv1.Deployment) {})
+			return func() {
+				s.patchDeployment("copy", `{"spec":{"template":{"spec":{"affinity":null,"tolerations":null}}}}`)
+			}
+		})},
+	} {
+		t.Run(name, func(t *testing.T) { c.play(t, sc, leftByTheFirstRelease(sc.start, "cutover")) })
+	}
+}
+
+func TestAParkedRollbackCanBeAppliedAgain(t *testing.T) {
+	newScene(t, troubled(), troubledWave).play(t, func(s *simulated) {
+		s.run(through(plan.Drain))
+		mishap{happen: badReleaseOf("api"), stuck: []string{"api"}}.rollBack(s)
+		s.shipImage("api", "images.example.com/api:1.0.0")
+		s.run(through(plan.Retire))
+		s.assertRetired()
+	})
+}
+
+func TestARollbackToCoexistPassesOverWhatCannotMove(t *testing.T) {
+	newScene(t, troubled(), troubledWave).play(t, func(s *simulated) {
+		s.run(through(plan.Drain))
+		s.patchDeployment("web", `{"spec":{"paused":true}}`)
+		s.shipBadRelease("api")
+		if left, err := s.promptly(backTo(plan.Coexist)); !slices.Equal(namesOf(left, false), []string{"api"}) || !slices.Equal(s.onPools(), []string{"api"}) {
+			s.t.Errorf("%v are on the pools, and it ended with: %v", s.onPools(), err)
+		}
+		s.shipImage("api", "images.example.com/api:1.0.0")
+		s.patchDeployment("web", `{"spec":{"paused":false}}`)
+		s.run(backTo(plan.Coexist))
+		s.run(through(plan.Retire))
+		s.assertRetired()
+	})
+}
+
+func TestFinalizePassesOverWhatCannotMove(t *testing.T) {
+	sc := newScene(t, troubled(), troubledWave)
+	drained := sc.afterEachPhase(t)[plan.Drain]
+	for name, c := range map[string]mishap{
+		"scaled beyond our PDB":     {happen: scaledTo8("web")},
+		"scaled beyond its own PDB": {happen: scaledTo8("api"), patched: []string{"api"}},
+		"paused":                    {happen: pausing("web"), patched: []string{"web"}},
+		"a bad release":             {happen: badReleaseOf("api"), stuck: []string{"api"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			sc.playFrom(t, drained, func(s *simulated) {
+				fix := c.happen(s)
+				left, err := s.promptly(through(plan.Finalize))
+				if !lo.ElementsMatch(namesOf(left, false), c.stuck) || s.said("keeps a harmless patch") != (len(c.patched) > 0) {
+					s.t.Fatalf("it should leave %v and the patches of %v, and ended with: %v", c.stuck, c.patched, err)
+				}
+				for _, node := range s.Snapshot().Kubernetes.Nodes {
+					tainted := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == migrationTaint })
+					if tainted && !slices.ContainsFunc(left, func(l migrate.Leftover) bool { return slices.Contains(l.Nodes, node.Name) }) {
+						s.t.Errorf("node %s is kept for nobody", node.Name)
+					}
+				}
+				if err == nil {
+					s.run(through(plan.Retire))
+				}
+				fix()
+				s.run(through(plan.Retire))
+				for _, w := range workload.Index(&s.settled().Kubernetes).All {
+					if workload.Tolerate.In(w.Template) {
+						s.t.Errorf("%s is still patched", w.Ref)
+					}
+				}
+			})
+		})
+	}
+}

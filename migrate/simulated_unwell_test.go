@@ -1,0 +1,118 @@
+package migrate_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/karpentermigrate/karpenter-migrate/fixtures"
+	"github.com/karpentermigrate/karpenter-migrate/migrate"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+)
+
+// sicken replaces some of a workload's pods with ones that never get ready, nor does any later pod that matches.
+func (s *simulated) sicken(name string, pods int, match func(*corev1.Pod) bool) (fix func()) {
+	fix = s.NeverReady(func(pod *corev1.Pod) bool { return named(name)(pod) && match(pod) })
+	victims := lo.Filter(s.Snapshot().Kubernetes.Pods, func(pod *corev1.Pod, _ int) bool { return named(name)(pod) && match(pod) })
+	for _, pod := range victims[:pods] {
+		lo.Must0(s.Connect().Kube.CoreV1().Pods(pod.Namespace).Delete(s.t.Context(), pod.Name, metav1.DeleteOptions{}))
+	}
+	time.Sleep(3 * time.Minute)
+	return fix
+}
+
+func anyPod(*corev1.Pod) bool { return true }
+
+func TestAWorkloadThatWasUnwellBeforePlanningStopsNoRollback(t *testing.T) {
+	newScene(t, troubled(), troubledWave).play(t, func(s *simulated) {
+		fix := s.sicken("plain", 1, anyPod)
+		s.planAgain()
+		// Whether or not the wave gets through, the rollback has to.
+		_ = s.runAs(s.Connect(), migrate.Options{}, through("shift-1"))
+		if _, err := s.promptly(backTo("")); err != nil || s.said("fix the new pods") {
+			s.t.Errorf("the rollback blamed new pods, or ended with: %v", err)
+		}
+		fix()
+		time.Sleep(time.Minute)
+		s.assertAsItBegan()
+	})
+}
+
+func TestADrainDoesNotWaitForAWorkloadThatCanSpareNoPod(t *testing.T) {
+	drainScene(t, fullGroups(4, "a"), byCordon, 2).play(t, func(s *simulated) {
+		s.run(through(plan.Cutover))
+		fix := s.sicken("a-0", 1, anyPod)
+		began := time.Now()
+		err := s.runAs(s.Connect(), migrate.Options{}, through(plan.Drain))
+		s.failedWith(err, "Deployment/default/a-0 has 1 of 2 pods ready", "kubectl describe pod/a-0-")
+		if took := time.Since(began); took >= s.plan.Settings.Pace.Timeout.Duration || len(s.oldNodes()) != 1 {
+			s.t.Errorf("it took %s, and left the nodes %v", took, s.oldNodes())
+		}
+		fix()
+		s.run(through(plan.Retire))
+		s.assertRetired()
+	})
+}
+
+func TestAnUnwellWorkloadIsNoCanary(t *testing.T) {
+	c := fullGroups(0)
+	team := map[string]string{"team": "a"}
+	c.AddGroup(fixtures.Group{Name: "a", Nodes: 5, Max: 10, Labels: team, Zones: []string{"us-east-1a"}})
+	c.AddPDB(c.AddDeployment(fixtures.Workload{Name: "ailing", Replicas: 3, CPU: "1500m", NodeSelector: team}), "ailing", 2)
+	c.AddDeployment(fixtures.Workload{Name: "well", Replicas: 2, CPU: "1500m", NodeSelector: team})
+	drainScene(t, c, byCordon, 1).play(t, func(s *simulated) {
+		s.run(through(plan.Cutover))
+		// A new pod gets ready only while that leaves the workload short of one.
+		held := ""
+		s.sicken("ailing", 1, func(pod *corev1.Pod) bool {
+			if pod.Status.Phase == corev1.PodPending && held == "" {
+				held = pod.Name
+			}
+			return held == "" || pod.Name == held
+		})
+		proofs := s.nodesOfPods("well-")
+		if _, err := s.promptly(through(plan.Drain)); err != nil || !s.said("ailing has 2 of 3 pods ready") || !s.said("It was so before the drain") {
+			s.t.Errorf("the drain should name the workload and end, and ended with: %v", err)
+		}
+		passed, _ := lo.Find(s.events, func(event string) bool { return strings.Contains(event, "has passed its canary") })
+		if !slices.ContainsFunc(proofs, func(node string) bool { return strings.Contains(passed, node) }) {
+			s.t.Errorf("only one of %v can prove the pool, and it said %q", proofs, passed)
+		}
+	})
+}
+
+func TestADaemonSetThatIsUnwellHoldsNoGate(t *testing.T) {
+	c := troubled()
+	c.Kubernetes.DaemonSets[1].Spec.UpdateStrategy.RollingUpdate.MaxUnavailable = new(intstr.FromInt32(1))
+	newScene(t, c, troubledWave).play(t, func(s *simulated) {
+		// It stays through the migration.
+		node := s.nodesOfPods("karpenter-")[0]
+		fix := s.sicken("logs", 1, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == node })
+		for _, do := range []command{through(plan.Coexist), through(plan.Finalize), backTo("")} {
+			if _, err := s.promptly(do); err != nil {
+				s.t.Fatal(err)
+			}
+		}
+		if !s.said("DaemonSet/default/logs is no worse than before, and is not waited for: its pod on node " + node) {
+			s.t.Error("the DaemonSet should be named")
+		}
+		fix()
+		time.Sleep(5 * time.Minute)
+		s.assertAsItBegan()
+	})
+}
+
+func TestADaemonSetThatTheRolloutBreaksStillStopsCoexist(t *testing.T) {
+	newScene(t, troubled(), troubledWave).play(t, func(s *simulated) {
+		s.NeverReady(func(pod *corev1.Pod) bool {
+			return named("logs")(pod) && !strings.HasPrefix(pod.Spec.NodeName, "apps-probe")
+		})
+		s.failedWith(s.runAs(s.Connect(), migrate.Options{}, through(plan.Coexist)), "DaemonSet/default/logs is rolling out")
+	})
+}
