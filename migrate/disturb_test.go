@@ -57,7 +57,7 @@ func TestDisturbedSimulation(t *testing.T) {
 				d := newDisturber(s.venue(), seed)
 				defer func() {
 					// Only a workload that nobody touched or preempted can be held to the plan's restarts.
-					for _, w := range d.tenants {
+					for _, w := range d.apps {
 						if w.disturbed {
 							s.restarts.allowed[w.String()] = math.MaxInt16
 						}
