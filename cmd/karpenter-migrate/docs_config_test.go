@@ -55,7 +55,7 @@ func (s configSource) writeRows(t *testing.T, out *strings.Builder, prefix strin
 		}
 		meaning = regexp.MustCompile(`^(is|are) `).ReplaceAllString(meaning, "")
 		fallback := ""
-		if duration, ok := value.Interface().(*metav1.Duration); ok {
+		if duration, ok := value.Interface().(*metav1.Duration); ok && duration != nil {
 			fallback = "`" + duration.Duration.String() + "`"
 		} else if !value.IsZero() && value.Kind() != reflect.Struct {
 			fallback = fmt.Sprintf("`%v`", value)

@@ -7,7 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// WithDefaults returns the config with the strategy, the protection and every field of the pace set.
+// WithDefaults returns the config with the strategy, the protection and the pace set.
+// LoadBalancerDelay is left as it is, since plans of the first release lack it.
 func (c Config) WithDefaults() Config {
 	c.Strategy = cmp.Or(c.Strategy, Taint)
 	c.Protection = cmp.Or(c.Protection, Balanced)
