@@ -9,6 +9,7 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
@@ -16,22 +17,37 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 )
 
-// sicken replaces some of a workload's pods with ones that never get ready, nor does any later pod that matches.
-func (s *simulated) sicken(name string, pods int, match func(*corev1.Pod) bool) (fix func()) {
-	fix = s.NeverReady(func(pod *corev1.Pod) bool { return named(name)(pod) && match(pod) })
-	victims := lo.Filter(s.Snapshot().Kubernetes.Pods, func(pod *corev1.Pod, _ int) bool { return named(name)(pod) && match(pod) })
-	for _, pod := range victims[:pods] {
-		lo.Must0(s.Connect().Kube.CoreV1().Pods(pod.Namespace).Delete(s.t.Context(), pod.Name, metav1.DeleteOptions{}))
+// sicken has the first of a workload's pods that matches fail its readiness probe. No later pod that matches gets ready.
+func (s *simulated) sicken(name string, match func(*corev1.Pod) bool) (fix func()) {
+	s.t.Helper()
+	ails := func(pod *corev1.Pod) bool { return named(name)(pod) && match(pod) }
+	ill, found := lo.Find(s.Snapshot().Kubernetes.Pods, ails)
+	if !found {
+		s.t.Fatalf("%s has no such pod", name)
 	}
+	fix = s.NeverReady(ails)
+	s.failProbe(ill)
 	time.Sleep(3 * time.Minute)
 	return fix
+}
+
+func (s *simulated) failProbe(pod *corev1.Pod) {
+	s.watcher.FellIll(pod)
+	patch := `{"status":{"conditions":[{"type":"Ready","status":"False","lastTransitionTime":` + asJSON(metav1.Now()) + `}]}}`
+	must(s.Connect().Kube.CoreV1().Pods(pod.Namespace).Patch(s.t.Context(), pod.Name, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}, "status"))
+}
+
+// firstPodOf matches one of the workload's pods, and not its replacement.
+func (s *simulated) firstPodOf(name string) func(*corev1.Pod) bool {
+	first, _ := lo.Find(s.Snapshot().Kubernetes.Pods, named(name))
+	return func(pod *corev1.Pod) bool { return pod.UID == first.UID }
 }
 
 func anyPod(*corev1.Pod) bool { return true }
 
 func TestAWorkloadThatWasUnwellBeforePlanningStopsNoRollback(t *testing.T) {
 	newScene(t, troubled(), troubledWave).play(t, func(s *simulated) {
-		fix := s.sicken("plain", 1, anyPod)
+		fix := s.sicken("plain", anyPod)
 		s.planAgain()
 		// Whether or not the wave gets through, the rollback has to.
 		_ = s.runAs(s.Connect(), migrate.Options{}, through("shift-1"))
@@ -47,7 +63,7 @@ func TestAWorkloadThatWasUnwellBeforePlanningStopsNoRollback(t *testing.T) {
 func TestADrainDoesNotWaitForAWorkloadThatCanSpareNoPod(t *testing.T) {
 	drainScene(t, fullGroups(4, "a"), byCordon, 2).play(t, func(s *simulated) {
 		s.run(through(plan.Cutover))
-		fix := s.sicken("a-0", 1, anyPod)
+		fix := s.sicken("a-0", anyPod)
 		began := time.Now()
 		err := s.runAs(s.Connect(), migrate.Options{}, through(plan.Drain))
 		s.failedWith(err, "Deployment/default/a-0 has 1 of 2 pods ready", "kubectl describe pod/a-0-")
@@ -68,14 +84,7 @@ func TestAnUnwellWorkloadIsNoCanary(t *testing.T) {
 	c.AddDeployment(fixtures.Workload{Name: "well", Replicas: 2, CPU: "1500m", NodeSelector: team})
 	drainScene(t, c, byCordon, 1).play(t, func(s *simulated) {
 		s.run(through(plan.Cutover))
-		// A new pod gets ready only while that leaves the workload short of one.
-		held := ""
-		s.sicken("ailing", 1, func(pod *corev1.Pod) bool {
-			if pod.Status.Phase == corev1.PodPending && held == "" {
-				held = pod.Name
-			}
-			return held == "" || pod.Name == held
-		})
+		s.sicken("ailing", s.firstPodOf("ailing"))
 		proofs := s.nodesOfPods("well-")
 		if _, err := s.promptly(through(plan.Drain)); err != nil || !s.said("ailing has 2 of 3 pods ready") || !s.said("It was so before the drain") {
 			s.t.Errorf("the drain should name the workload and end, and ended with: %v", err)
@@ -89,11 +98,13 @@ func TestAnUnwellWorkloadIsNoCanary(t *testing.T) {
 
 func TestADaemonSetThatIsUnwellHoldsNoGate(t *testing.T) {
 	c := troubled()
-	c.Kubernetes.DaemonSets[1].Spec.UpdateStrategy.RollingUpdate.MaxUnavailable = new(intstr.FromInt32(1))
+	logs := &c.Kubernetes.DaemonSets[1].Spec
+	logs.UpdateStrategy.RollingUpdate.MaxUnavailable = new(intstr.FromInt32(1))
+	logs.Template.Spec.Tolerations = tolerating("CriticalAddonsOnly")
 	newScene(t, c, troubledWave).play(t, func(s *simulated) {
 		// It stays through the migration.
 		node := s.nodesOfPods("karpenter-")[0]
-		fix := s.sicken("logs", 1, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == node })
+		fix := s.sicken("logs", func(pod *corev1.Pod) bool { return pod.Spec.NodeName == node })
 		for _, do := range []command{through(plan.Coexist), through(plan.Finalize), backTo("")} {
 			if _, err := s.promptly(do); err != nil {
 				s.t.Fatal(err)

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,7 +35,7 @@ func Ails(pod *corev1.Pod) bool {
 		return false
 	}
 	ready, _ := lo.Find(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady })
-	return Fails(pod) || time.Since(lo.Latest(pod.CreationTimestamp.Time, ready.LastTransitionTime.Time)) > ailsAfter
+	return Fails(pod) || time.Since(cmp.Or(ready.LastTransitionTime, pod.CreationTimestamp).Time) > ailsAfter
 }
 
 // Failing reports whether the workload is known to be unable to start a pod. A slow one is not.
