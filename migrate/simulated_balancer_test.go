@@ -61,7 +61,7 @@ func (s *simulated) behind(service *corev1.Service, least int, denied ...string)
 		}
 	}
 	operator.After = func(write string) {
-		if healthy := lo.Count(lo.Values(s.Targets(service)), elbtypes.TargetHealthStateEnumHealthy); healthy < least {
+		if healthy := s.healthyTargets(service); healthy < least {
 			s.t.Errorf("after %q the load balancer has %d healthy targets, and needs %d", write, healthy, least)
 		}
 	}
@@ -170,6 +170,95 @@ func TestABlockedNodeKeepsServing(t *testing.T) {
 			s.t.Errorf("the Job's node is a target that is %q, and %v are left", state, s.oldNodes())
 		}
 	})
+}
+
+// localOnEachNode adds a Deployment with a PDB behind a Local Service. On two nodes of group a, each has one of its pods.
+func localOnEachNode(c *fixtures.Cluster, name string) *corev1.Service {
+	c.AddPDB(c.AddDeployment(fixtures.Workload{Name: name, Replicas: 2, NodeSelector: map[string]string{"team": "a"}, OnePerNode: true}), name, 1)
+	return addBalancer(c, name, corev1.ServiceExternalTrafficPolicyLocal)
+}
+
+func twoEmptyNodes() *fixtures.Cluster {
+	c := fullGroups(0)
+	c.AddGroup(fixtures.Group{Name: "a", Nodes: 2, Max: 6, Labels: map[string]string{"team": "a"}, Zones: []string{"us-east-1a"}})
+	return c
+}
+
+func (s *simulated) allowNoDisruption(pdb string) {
+	patch := []byte(`{"spec":{"maxUnavailable":0}}`)
+	must(s.Connect().Kube.PolicyV1().PodDisruptionBudgets("default").Patch(s.t.Context(), pdb, types.MergePatchType, patch, metav1.PatchOptions{}))
+}
+
+func (s *simulated) healthyTargets(service *corev1.Service) int {
+	return lo.Count(lo.Values(s.Targets(service)), elbtypes.TargetHealthStateEnumHealthy)
+}
+
+func TestANodeWhosePodCannotLeaveAfterAllServesAgain(t *testing.T) {
+	c := twoEmptyNodes()
+	service := localOnEachNode(c, "edge")
+	for name, tc := range map[string]struct{ before, do command }{
+		"drain":    {through(plan.Cutover), through(plan.Drain)},
+		"rollback": {through(plan.Drain), backTo("")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			drainScene(t, c, byCordon, 5).play(t, func(s *simulated) {
+				s.run(tc.before)
+				s.settled()
+				var excluded time.Time
+				operator := s.Connect()
+				operator.After = func(string) {
+					if excluded.IsZero() && len(s.excludedNodes()) > 0 {
+						excluded = time.Now()
+						s.allowNoDisruption("edge")
+					}
+				}
+				s.failedWith(s.runAs(operator, migrate.Options{}, tc.do), "PDB default/edge allows no disruption")
+				if healthy := s.healthyTargets(service); excluded.IsZero() || healthy != 2 {
+					s.t.Errorf("a node was excluded at %v, and %d of 2 pods get traffic", excluded, healthy)
+				}
+			})
+		})
+	}
+}
+
+func TestADrainThatGivesUpLeavesNoPodWithoutTraffic(t *testing.T) {
+	c := twoEmptyNodes()
+	service := localOnEachNode(c, "edge")
+	drainScene(t, c, byCordon, 5).play(t, func(s *simulated) {
+		s.run(through(plan.Cutover))
+		s.SlowDeregistration(24 * time.Hour)
+		s.failedWith(s.runAs(s.Connect(), withinAMinute, through(plan.Drain)), "is draining node")
+		if s.settled(); s.healthyTargets(service) != 2 {
+			s.t.Errorf("the targets are %v", s.Targets(service))
+		}
+	})
+}
+
+func TestARollbackLeavesItsLeftoversTheirTraffic(t *testing.T) {
+	for name, tc := range map[string]struct {
+		policy corev1.ServiceExternalTrafficPolicy
+		left   []string
+	}{
+		"the other pods move": {corev1.ServiceExternalTrafficPolicyCluster, []string{"stuck"}},
+		// To move edge, the nodes would have to leave the load balancer of stuck too.
+		"the other pods stay beside a Local one": {corev1.ServiceExternalTrafficPolicyLocal, []string{"edge", "stuck"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := twoEmptyNodes()
+			localOnEachNode(c, "edge")
+			stuck := localOnEachNode(c, "stuck")
+			stuck.Spec.ExternalTrafficPolicy = tc.policy
+			drainScene(t, c, byCordon, 5).play(t, func(s *simulated) {
+				s.run(through(plan.Drain))
+				s.allowNoDisruption("stuck")
+				s.settled()
+				s.failedWith(s.runAs(s.behind(stuck, 2), migrate.Options{}, backTo("")), "PDB default/stuck allows no disruption")
+				if left, excluded := s.onPools(), s.excludedNodes(); !lo.ElementsMatch(left, tc.left) || len(excluded) > 0 {
+					s.t.Errorf("%v are left, and %v excluded", left, excluded)
+				}
+			})
+		})
+	}
 }
 
 // onlyOldNodes has the load balancer take none of Karpenter's nodes.

@@ -53,11 +53,22 @@ func ExcludedSince(node *corev1.Node) (since time.Time, excluded bool) {
 	return since, excluded
 }
 
-func undoExclusion(node *corev1.Node) {
-	if node.Annotations[excludedMark] != "" {
-		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
-		delete(node.Annotations, excludedMark)
+// Include undoes Exclude.
+func (c *Cluster) Include(ctx context.Context, nodes []*corev1.Node) error {
+	return c.ChangeNodes(ctx, nodes, include)
+}
+
+func include(node *corev1.Node) (wasExcluded bool) {
+	if node.Annotations[excludedMark] == "" {
+		return false
 	}
+	delete(node.Labels, corev1.LabelNodeExcludeBalancers)
+	delete(node.Annotations, excludedMark)
+	return true
+}
+
+func undoExclusion(node *corev1.Node) {
+	include(node)
 	if IsKept(node) {
 		delete(node.Annotations, karpv1.DoNotDisruptAnnotationKey)
 		delete(node.Annotations, keptMark)

@@ -71,13 +71,36 @@ func (l *loop) isLastLocal(view *cluster.View, pod *corev1.Pod) bool {
 }
 
 // keepServing has a blocked node keep its last Local pods, so that it serves for as long as it has to stay.
+// A drain that moves all that it can keeps them only beside a blocked Local pod, whose traffic the exclusion would take too.
 func (l *loop) keepServing(view *cluster.View, n *node) {
 	if len(n.blockers) == 0 || l.balancers.Excluded(n.Node) {
+		return
+	}
+	if l.leaving != nil && !slices.ContainsFunc(view.Tenants(n.Name), func(pod *corev1.Pod) bool {
+		return n.blocked[pod.UID] && len(l.balancers.Fellows(view, pod)) > 0
+	}) {
 		return
 	}
 	for _, pod := range n.movable(view) {
 		n.blocked[pod.UID] = l.isLastLocal(view, pod)
 	}
+}
+
+// serveAgain puts the nodes that have been set aside back in their load balancers.
+func (l *loop) serveAgain(ctx context.Context, _ *cluster.View) error {
+	return l.run.Cluster.Include(ctx, lo.FilterMap(l.in(queued), func(n *node, _ int) (*corev1.Node, bool) { return n.Node, len(n.blockers) > 0 }))
+}
+
+// serveOn is serveAgain for a drain that gives up: a node that still has pods may stay for days.
+func (l *loop) serveOn(ctx context.Context) error {
+	view, err := l.run.Cluster.View(ctx)
+	if err != nil {
+		return err
+	}
+	return l.run.Cluster.Include(ctx, lo.FilterMap(l.nodes, func(n *node, _ int) (*corev1.Node, bool) {
+		live := view.Node(n.Name)
+		return live, live != nil && !lo.EveryBy(view.Tenants(n.Name), l.evictor.Evicted)
+	}))
 }
 
 // stillServes holds the node's last Local pod until the node has left its load balancers.

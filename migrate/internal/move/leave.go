@@ -116,6 +116,7 @@ func (l *loop) inspectEach(view *cluster.View, n *node) {
 			n.blockers, n.blocked[pod.UID] = append(n.blockers, obstacle), true
 		}
 	}
+	l.keepServing(view, n)
 }
 
 func lasting(obstacle run.Obstacle, _ int) run.Obstacle {

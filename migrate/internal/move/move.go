@@ -3,6 +3,7 @@
 package move
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,6 +94,9 @@ func (l *loop) drain(ctx context.Context, name string) error {
 		return err
 	}
 	err := l.run.Follow(ctx, name, func(view *cluster.View) ([]run.Obstacle, error) { return l.turn(ctx, view, name) })
+	if _, stopped := errors.AsType[*run.Blocked](err); stopped {
+		return cmp.Or(l.serveOn(ctx), err)
+	}
 	if err != nil {
 		return err
 	}
@@ -152,7 +156,8 @@ func (l *loop) turn(ctx context.Context, view *cluster.View, name string) ([]run
 	// Nodes settle before any eviction, which would leave their workloads short again.
 	// Removals come last, since they are slow and would leave the other stages an old view.
 	for _, stage := range []func(context.Context, *cluster.View) error{
-		l.readQuotas, l.reconsider, l.settle, l.deregister, l.admit, l.reserve, l.start, l.evictAndRemove, l.room.Tend, l.readBalancers, l.findHooked,
+		l.readQuotas, l.reconsider, l.settle, l.deregister, l.admit, l.reserve, l.start, l.evictAndRemove, l.room.Tend,
+		l.serveAgain, l.readBalancers, l.findHooked,
 	} {
 		if err := stage(ctx, view); err != nil {
 			return nil, err
