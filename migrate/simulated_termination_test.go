@@ -8,6 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
@@ -117,4 +118,26 @@ func TestALaggingSizeIsNotWrittenBack(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAGroupThatEKSWillNotUpdateIsResizedInAutoScaling(t *testing.T) {
+	c := everyStep()
+	for i := range c.AWS.Nodegroups {
+		if *c.AWS.Nodegroups[i].NodegroupName == "managed" {
+			c.AWS.Nodegroups[i].Status = ekstypes.NodegroupStatusCreateFailed
+		}
+	}
+	regardless := migrate.Options{Ignore: []string{"way-back"}}
+	newScene(t, c, byCordon).play(t, func(s *simulated) {
+		s.mustRunAs(s.Connect(), regardless, through(plan.Drain))
+		s.run(backTo(""))
+		s.assertAsItBegan()
+		s.mustRunAs(s.Connect(), regardless, through(plan.Retire))
+		s.assertRetired()
+	})
+	newScene(t, c, byCordon+standbyConfig).play(t, func(s *simulated) {
+		s.failedWith(s.runAs(s.Connect(), regardless, through(plan.Drain)), "take its standby out of the config")
+		s.replanWith(byCordon)
+		s.mustRunAs(s.Connect(), regardless, through(plan.Drain))
+	})
 }

@@ -3,6 +3,7 @@ package groups
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -21,12 +22,13 @@ var ErrBusy = errors.New("AWS is busy with the group")
 // Resize sets those of the group's sizes that are not nil. A managed group's
 // minimum changes a while later. Its desired size alone is set on its ASG, as
 // Cluster Autoscaler does, because a late update could undo a scale-up.
+// So is every size of a group that EKS will not update.
 func (a *API) Resize(ctx context.Context, group State, minimum, desired *int32) error {
 	if err := a.awaitAgreement(group); err != nil {
 		return err
 	}
 	delete(a.shrinking, group.Name)
-	if group.Managed && minimum != nil {
+	if group.Managed && !group.CreateFailed && minimum != nil {
 		if desired == nil && group.Lagging {
 			// Left out, it might be taken from EKS's own copy.
 			desired = &group.Desired
@@ -45,6 +47,9 @@ func (a *API) Resize(ctx context.Context, group State, minimum, desired *int32) 
 
 // SetStandby adds or removes a managed group's standby taint.
 func (a *API) SetStandby(ctx context.Context, group State, standby bool) error {
+	if group.CreateFailed {
+		return fmt.Errorf("group %s is CREATE_FAILED, so EKS will not change its taints; take its standby out of the config, and plan again", group.Name)
+	}
 	if err := a.awaitAgreement(group); err != nil {
 		return err
 	}

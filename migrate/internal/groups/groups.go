@@ -59,6 +59,8 @@ type State struct {
 	Gone, Deleting bool
 	// Updating is set while EKS would refuse another update.
 	Updating bool
+	// CreateFailed is set for a group of which EKS refuses every update, with the code that otherwise means busy.
+	CreateFailed bool
 	// Lagging is set while EKS shows another desired size than the ASG.
 	Lagging bool
 	Size
@@ -120,6 +122,7 @@ func (a *API) describeManaged(ctx context.Context, state *State) error {
 		state.Size = Size{aws.ToInt32(scaling.MinSize), aws.ToInt32(scaling.MaxSize), aws.ToInt32(scaling.DesiredSize)}
 	}
 	state.Updating = group.Status == ekstypes.NodegroupStatusUpdating || group.Status == ekstypes.NodegroupStatusCreating
+	state.CreateFailed = group.Status == ekstypes.NodegroupStatusCreateFailed
 	state.Deleting = group.Status == ekstypes.NodegroupStatusDeleting
 	state.Standby = isStandby(group)
 	if group.Health != nil {
