@@ -38,12 +38,13 @@ type venue struct {
 		Replace(runtime.Object) error
 		Undo(*appsv1.Deployment) error
 	}
-	neverReady func(func(*corev1.Pod) bool) (fix func())
-	snapshot   func() *snapshot.Snapshot
+	// crashLoop is nil where no kubelet reports a crash.
+	neverReady, crashLoop func(func(*corev1.Pod) bool) (fix func())
+	snapshot              func() *snapshot.Snapshot
 	// run applies through a phase, or rolls back, and calls wrote after each write. A hurried run gives up a wait sooner.
-	run func(phase string, hurried bool, wrote func()) (said string, stop error)
-	// slow is set where a busy machine may outlast a hurried run's patience.
-	slow bool
+	run func(phase string, hurried bool, wrote func()) (stop error)
+	// realTime is set where a long pause is dear, and a busy machine may outlast a hurried run's patience.
+	realTime bool
 }
 
 const rollingBack = "rollback"
@@ -55,10 +56,10 @@ type disturber struct {
 	start  facts
 
 	// mutex lets one disturbance happen at a time, and none once its run has ended.
-	mutex                              sync.Mutex
-	apps                               []*app
-	serial                             int
-	running, preempts, hasDefaultClass bool
+	mutex                    sync.Mutex
+	apps                     []*app
+	serial                   int
+	running, hasDefaultClass bool
 	// awkward names the workloads that were so at any time of the present run.
 	awkward map[*app]bool
 	// story is what happened, and seen the kinds of thing that did.
@@ -69,6 +70,9 @@ type disturber struct {
 func newDisturber(v venue, seed int) *disturber {
 	d := &disturber{venue: v, random: rand.New(rand.NewPCG(uint64(seed), 12)), seen: map[string]bool{}, awkward: map[*app]bool{}}
 	d.neverReady(func(pod *corev1.Pod) bool { return isBroken(&pod.Spec) })
+	if d.crashLoop != nil {
+		d.crashLoop(func(pod *corev1.Pod) bool { return strings.Contains(pod.Spec.Containers[0].Image, crashingTag) })
+	}
 	for _, w := range workload.Index(&restless().Kubernetes).All {
 		if w.Ref.Namespace != metav1.NamespaceDefault && w.Ref.Namespace != metav1.NamespaceSystem {
 			d.apps = append(d.apps, appOf(w.Object))
@@ -128,6 +132,10 @@ func (d *disturber) disturbed(phase string) (finished bool) {
 	for d.random.IntN(5) < 2 {
 		d.disturb(phase, "between")
 		time.Sleep(time.Duration(d.random.IntN(3)*d.random.IntN(3)) * time.Second)
+		// By then a pod that is not ready counts as unwell, and both autoscalers have removed their empty nodes.
+		if d.random.IntN(4) == 0 && !d.realTime {
+			time.Sleep(25 * time.Minute)
+		}
 	}
 	clear(d.awkward)
 	for _, w := range d.apps {
@@ -160,10 +168,10 @@ func (d *disturber) disturbed(phase string) (finished bool) {
 	}
 	d.tell("%s begins", phase)
 	d.running = true
-	said, stop := d.run(phase, true, wrote)
+	stop := d.run(phase, true, wrote)
 	locked(func() { over, d.running = true, false })
-	if stop != nil && d.slow && !d.namesAwkward(stop.Error()) && strings.Contains(stop.Error(), "no progress for") {
-		said, stop = d.run(phase, false, func() {})
+	if stop != nil && d.realTime && !d.namesAwkward(stop.Error()) && strings.Contains(stop.Error(), "no progress for") {
+		stop = d.run(phase, false, func() {})
 	}
 	d.tell("%s ends: %v", phase, stop)
 	for _, w := range d.apps {
@@ -175,7 +183,7 @@ func (d *disturber) disturbed(phase string) (finished bool) {
 	case stop != nil && !d.namesAwkward(stop.Error()):
 		d.t.Fatalf("%s stopped, and names no workload that was made awkward: %v", phase, stop)
 	case phase == rollingBack:
-		d.assertLeftoversNamed(said + fmt.Sprint(stop))
+		d.assertLeftoversNamed(stop)
 	case stop != nil:
 		d.seen["stopped"] = true
 	}
@@ -229,7 +237,7 @@ func (d *disturber) fixAndRun(phase string) {
 	}
 	d.awaitHealth()
 	d.tell("%s begins again", phase)
-	if _, stop := d.run(phase, false, func() {}); stop != nil {
+	if stop := d.run(phase, false, func() {}); stop != nil {
 		d.t.Fatalf("%s stopped though nothing is awkward: %v", phase, stop)
 	}
 	d.awaitHealth()
@@ -249,9 +257,10 @@ func (d *disturber) awaitHealth() {
 
 // isWhole also shows that the migration has kept the owners' release and replicas.
 func (d *disturber) isWhole(w *app, pods []corev1.Pod) bool {
-	marks := marksIn(workload.TemplateOf(d.live(w)))
+	live := workload.TemplateOf(d.live(w))
+	marks := marksIn(live)
 	return len(pods) == int(w.replicas()) && lo.EveryBy(pods, func(pod corev1.Pod) bool {
-		return isReady(pod) && pod.Spec.Containers[0].Image == w.image &&
+		return isReady(pod) && pod.Spec.Containers[0].Image == w.image && maps.Equal(pod.Spec.NodeSelector, live.Spec.NodeSelector) &&
 			slices.Equal(marks, marksIn(&corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: pod.Annotations}, Spec: pod.Spec}))
 	})
 }
@@ -301,7 +310,10 @@ func (d *disturber) assertServing() {
 }
 
 // assertLeftoversNamed checks that a rollback has moved all but the awkward workloads, and has named those.
-func (d *disturber) assertLeftoversNamed(said string) {
+func (d *disturber) assertLeftoversNamed(stop error) {
+	if stop != nil && !strings.Contains(stop.Error(), "all is rolled back, but for") {
+		d.t.Errorf("the rollback stopped short of its end: %v", stop)
+	}
 	now := d.snapshot()
 	pooled := lo.SliceToMap(now.Kubernetes.Nodes, func(node *corev1.Node) (string, bool) { return node.Name, node.Labels[karpv1.NodePoolLabelKey] != "" })
 	for _, live := range workload.Index(&now.Kubernetes).All {
@@ -311,7 +323,7 @@ func (d *disturber) assertLeftoversNamed(said string) {
 		}
 		if w, _ := lo.Find(d.apps, func(w *app) bool { return w.Ref == live.Ref }); !d.awkward[w] {
 			d.t.Errorf("the rollback left %s on Karpenter's nodes, though nothing is wrong with it", live.Ref)
-		} else if !w.namedIn(said) {
+		} else if !w.namedIn(fmt.Sprint(stop)) {
 			d.t.Errorf("the rollback left %s on Karpenter's nodes, and did not say so", w)
 		}
 	}

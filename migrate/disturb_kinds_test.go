@@ -35,11 +35,11 @@ var disturbances = []disturbance{
 	{name: "rollout undo", do: (*disturber).undo},
 	{name: "scale up", do: func(d *disturber, w *app) *app { return d.scale(w, min(2*w.replicas(), 8)) }},
 	{name: "scale down", do: func(d *disturber, w *app) *app { return d.scale(w, max(w.replicas()/2, min(w.replicas(), 2))) }},
-	{name: "bad release", do: func(d *disturber, w *app) *app { return d.redeploy(d.release(w, brokenTag), d.applyClientSide) }},
+	{name: "bad release", do: func(d *disturber, w *app) *app { return d.redeploy(d.releaseBroken(w), d.applyClientSide) }},
 	{name: "a pod falls ill", do: (*disturber).sicken},
 	{name: "new workload", do: func(d *disturber, _ *app) *app { return d.arrive(fixtures.Workload{Replicas: 2, CPU: "600m"}, nil) }},
 	{name: "new unwell workload", do: func(d *disturber, _ *app) *app {
-		return d.arrive(fixtures.Workload{Replicas: 2}, func(w *app) { d.release(w, brokenTag) })
+		return d.arrive(fixtures.Workload{Replicas: 2}, func(w *app) { d.releaseBroken(w) })
 	}},
 	{name: "new workload that is not safe to evict", do: func(d *disturber, _ *app) *app {
 		return d.arrive(fixtures.Workload{Replicas: 2, SafeToEvict: "false"}, func(w *app) {
@@ -59,7 +59,6 @@ var disturbances = []disturbance{
 		})
 	}},
 	{name: "new workload that preempts", do: func(d *disturber, _ *app) *app {
-		d.preempts = true
 		return d.arrive(fixtures.Workload{Replicas: 2, CPU: "1200m"}, func(w *app) { w.template().Spec.PriorityClassName = "urgent" })
 	}},
 	{name: "release at a low priority", do: func(d *disturber, w *app) *app {
@@ -71,8 +70,9 @@ var disturbances = []disturbance{
 
 const (
 	restlessGroup = "apps"
-	// brokenTag is that of an image which never gets ready.
-	brokenTag = "broken"
+	// brokenTag is that of an image which never gets ready. With crashingTag the kubelet also says so at once.
+	brokenTag   = "broken"
+	crashingTag = brokenTag + "-crashing"
 )
 
 // restless is the cluster to disturb. Each workload but the bystander has a namespace to itself, so that a quota troubles one alone.
@@ -108,6 +108,10 @@ func (d *disturber) release(w *app, tag string) *app {
 	return w.edit(func(t *corev1.PodTemplateSpec) {
 		t.Spec.Containers[0].Image = fmt.Sprintf("images.example.com/%s:%s-%d", w.Name, tag, d.serial)
 	})
+}
+
+func (d *disturber) releaseBroken(w *app) *app {
+	return d.release(w, lo.Ternary(d.random.IntN(2) == 0, brokenTag, crashingTag))
 }
 
 // maybeRelease leaves half of all redeploys unchanged, as a sync does.
@@ -211,7 +215,7 @@ func (d *disturber) sicken(w *app) *app {
 	d.watcher.FellIll(&ill)
 	w.suffer("has the ill pod "+ill.Name, d.neverReady(func(pod *corev1.Pod) bool { return pod.UID == ill.UID }))
 	_, err := d.kube.CoreV1().Pods(w.Namespace).Patch(d.t.Context(), ill.Name, types.StrategicMergePatchType,
-		[]byte(`{"status":{"conditions":[{"type":"Ready","status":"False"}]}}`), metav1.PatchOptions{}, "status")
+		[]byte(`{"status":{"conditions":[{"type":"Ready","status":"False","lastTransitionTime":`+asJSON(metav1.Now())+`}]}}`), metav1.PatchOptions{}, "status")
 	d.check(err)
 	return w
 }
@@ -239,7 +243,7 @@ func (d *disturber) addDefaultClass(w *app) *app {
 	if d.hasDefaultClass {
 		return nil
 	}
-	d.hasDefaultClass, d.preempts = true, true
+	d.hasDefaultClass = true
 	_, err := d.kube.SchedulingV1().PriorityClasses().Create(d.t.Context(),
 		&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "usual"}, Value: 100, GlobalDefault: true}, metav1.CreateOptions{})
 	d.check(err)

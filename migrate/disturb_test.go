@@ -56,14 +56,11 @@ func TestDisturbedSimulation(t *testing.T) {
 			sc.play(t, func(s *simulated) {
 				d := newDisturber(s.venue(), seed)
 				defer func() {
-					// Only a workload that nobody touched or preempted can be held to the plan's restarts.
+					// Only a workload that nobody touched can be held to the plan's restarts.
 					for _, w := range d.apps {
 						if w.disturbed {
 							s.restarts.allowed[w.String()] = math.MaxInt16
 						}
-					}
-					for subject := range s.restarts.allowed {
-						s.restarts.allowed[subject] += lo.Ternary(d.preempts, math.MaxInt16, 0)
 					}
 					if len(s.watcher.Stop()) > 0 {
 						s.t.Fail()
@@ -100,12 +97,11 @@ func assertVariety(t *testing.T, played int, seen map[string]int) {
 
 func (s *simulated) venue() venue {
 	return venue{
-		t: s.t, plan: s.plan, watcher: s.watcher, kube: s.Connect().Kube, kubectl: s.Kubectl(), neverReady: s.NeverReady, snapshot: s.Snapshot,
-		run: func(phase string, _ bool, wrote func()) (string, error) {
-			operator, from := s.Connect(), len(s.events)
+		t: s.t, plan: s.plan, watcher: s.watcher, kube: s.Connect().Kube, kubectl: s.Kubectl(), neverReady: s.NeverReady, crashLoop: s.CrashLoop, snapshot: s.Snapshot,
+		run: func(phase string, _ bool, wrote func()) error {
+			operator := s.Connect()
 			operator.After = func(string) { wrote() }
-			err := s.runAs(operator, migrate.Options{Timeout: hurry}, lo.Ternary(phase == rollingBack, backTo(""), through(phase)))
-			return strings.Join(s.events[from:], "\n"), err
+			return s.runAs(operator, migrate.Options{Timeout: hurry}, lo.Ternary(phase == rollingBack, backTo(""), through(phase)))
 		},
 	}
 }
@@ -136,11 +132,11 @@ func (r *rig) venue(w *watcher.Watcher) venue {
 		}
 	})
 	return venue{
-		t: r.t, plan: r.plan, watcher: w, kube: r.Client, kubectl: realKubectl{r.Sandbox}, neverReady: r.NeverReady, slow: true,
+		t: r.t, plan: r.plan, watcher: w, kube: r.Client, kubectl: realKubectl{r.Sandbox}, neverReady: r.NeverReady, realTime: true,
 		snapshot: func() *snapshot.Snapshot {
 			return must(snapshot.Scan(r.t.Context(), r.Cluster, &snapshot.Connection{Kube: r.Config, AWS: r.AWS}, func(string) {}))
 		},
-		run: func(phase string, hurried bool, wrote func()) (string, error) {
+		run: func(phase string, hurried bool, wrote func()) error {
 			args := append(lo.Ternary(phase == rollingBack, []string{"rollback", planFile, "--yes"}, applying(phase)), "--log-format", "json")
 			if hurried {
 				args = append(args, "--timeout", hurry.String())
@@ -154,13 +150,13 @@ func (r *rig) venue(w *watcher.Watcher) venue {
 			text, err := r.Command(args...).CombinedOutput()
 			transcript.Write(text)
 			if exitCodeOf(r.t, err) == 0 {
-				return string(text), nil
+				return nil
 			}
 			var last struct{ Message string }
 			if line := lo.LastOrEmpty(bytes.Split(bytes.TrimSpace(text), []byte("\n"))); json.Unmarshal(line, &last) != nil {
 				r.t.Fatalf("the last line is not an error in JSON:\n%s", text)
 			}
-			return string(text), errors.New(last.Message)
+			return errors.New(last.Message)
 		},
 	}
 }

@@ -2,6 +2,7 @@ package migrate_test
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/fixtures/watcher"
+	"github.com/karpentermigrate/karpenter-migrate/migrate"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
@@ -17,10 +19,10 @@ import (
 // restarts is what the watcher allows of a run that may be interrupted, planned again and rolled back. A phase earns
 // the restarts that its plan announces when it begins, and earns nothing more by being resumed.
 type restarts struct {
-	// allowed is shared with the watcher, which reads it at the end.
-	allowed map[string]int
-	earned  map[announcement]bool
-	round   int
+	// allowed and corrections are shared with the watcher, which reads them at the end.
+	allowed, corrections map[string]int
+	earned               map[announcement]bool
+	round                int
 	// rolledBack lets the phases earn their restarts once more.
 	rolledBack bool
 }
@@ -30,20 +32,33 @@ type announcement struct {
 	rolledBack bool
 	phase      string
 	workload   workload.Ref
+	// zone is set on the correction that brings the workload back there.
+	zone string
 }
 
 func newRestarts() *restarts {
-	return &restarts{allowed: map[string]int{}, earned: map[announcement]bool{}}
+	return &restarts{allowed: map[string]int{}, corrections: map[string]int{}, earned: map[announcement]bool{}}
 }
 
 func (r *restarts) clone() *restarts {
-	return &restarts{maps.Clone(r.allowed), maps.Clone(r.earned), r.round, r.rolledBack}
+	return &restarts{maps.Clone(r.allowed), maps.Clone(r.corrections), maps.Clone(r.earned), r.round, r.rolledBack}
 }
 
-func (r *restarts) earn(a announcement, count int) {
+func (r *restarts) earn(a announcement) {
 	if !r.earned[a] {
 		r.earned[a] = true
-		r.allowed[a.workload.String()] += count
+		lo.Ternary(a.zone == "", r.allowed, r.corrections)[a.workload.String()]++
+	}
+}
+
+var keepsZone = regexp.MustCompile(`^evicted pod \S+ to keep (\S+) in (\S+)$`)
+
+// hear allows one eviction in a phase for each zone that a workload has lost, if the run tells of it.
+func (r *restarts) hear(e migrate.Event) {
+	if said := keepsZone.FindStringSubmatch(e.Message); said != nil {
+		a := announcement{round: r.round, rolledBack: r.rolledBack, phase: e.Phase, zone: said[2]}
+		lo.Must0(a.workload.UnmarshalText([]byte(said[1])))
+		r.earn(a)
 	}
 }
 
@@ -57,7 +72,7 @@ func (r *restarts) begin(p *plan.Plan, phase string) {
 	kind := strings.TrimRight(phase, "0123456789")
 	for _, w := range p.Workloads {
 		if slices.Contains(w.RestartsIn, phase) {
-			r.earn(announcement{r.round, r.rolledBack, kind, w.Ref}, 1)
+			r.earn(announcement{round: r.round, rolledBack: r.rolledBack, phase: kind, workload: w.Ref})
 		}
 	}
 }
@@ -66,7 +81,7 @@ func (r *restarts) begin(p *plan.Plan, phase string) {
 func (r *restarts) beginRollback(p *plan.Plan) {
 	for _, w := range p.Workloads {
 		if slices.ContainsFunc(lo.Keys(r.earned), func(a announcement) bool { return a.round == r.round && a.workload == w.Ref }) {
-			r.earn(announcement{round: r.round, phase: "rollback", workload: w.Ref}, 1)
+			r.earn(announcement{round: r.round, phase: "rollback", workload: w.Ref})
 		}
 	}
 	r.rolledBack = true
@@ -75,7 +90,7 @@ func (r *restarts) beginRollback(p *plan.Plan) {
 func TestOneRestartTooManyIsCaught(t *testing.T) {
 	newScene(t, everyStep(), standbyConfig).play(t, func(s *simulated) {
 		kube := s.Connect().Kube
-		strict := must(watcher.Start(s.t.Context(), kube, watcher.Options{Restarts: s.restarts.allowed}))
+		strict := must(watcher.Start(s.t.Context(), kube, watcher.Options{Restarts: s.restarts.allowed, Corrections: s.restarts.corrections}))
 		s.run(through(plan.Finalize))
 		// Running the phases again must not raise the allowance.
 		s.restarts.begin(s.plan, plan.Drain)

@@ -133,7 +133,7 @@ func (s *simulated) watch(c *simulation.Cluster) {
 	options := watcher.Options{Dynamic: observer.Dynamic, Groups: func() []asgtypes.AutoScalingGroup { return c.Snapshot().AWS.AutoScalingGroups }}
 	options.Deregistration, options.Consented = simulation.Deregistration, s.consented
 	if s.restarts != nil {
-		options.Restarts = s.restarts.allowed
+		options.Restarts, options.Corrections = s.restarts.allowed, s.restarts.corrections
 	}
 	for _, group := range s.plan.Groups {
 		if group.Role == plan.KeptFixed {
@@ -164,6 +164,7 @@ func backTo(phase string) command {
 func (s *simulated) runAs(operator *simulation.Operator, options migrate.Options, do command) error {
 	options.Report = func(e migrate.Event) {
 		s.restarts.begin(s.plan, e.Phase)
+		s.restarts.hear(e)
 		s.events = append(s.events, time.Now().UTC().Format(time.TimeOnly)+" "+e.Phase+": "+e.Message)
 	}
 	m, err := migrate.Open(s.t.Context(), s.plan, migrate.Clients{Kube: operator.Kube, Dynamic: operator.Dynamic, AWS: operator.AWS}, options)
