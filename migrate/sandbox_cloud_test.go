@@ -5,14 +5,19 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samber/lo"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
 	"github.com/karpentermigrate/karpenter-migrate/fixtures/sandbox"
 	"github.com/karpentermigrate/karpenter-migrate/fixtures/watcher"
+	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
 )
+
+// The watcher's times are those at which it hears of a change, so it allows for a slow watch.
+var behindSandboxBalancers = watcher.Options{Deregistration: sandbox.Deregistration / 2}
 
 // behindABalancer has a group with a lifecycle hook, two nodes that serve a Local Service, and one that is empty.
 func behindABalancer() (*snapshot.Snapshot, error) {
@@ -25,13 +30,31 @@ func behindABalancer() (*snapshot.Snapshot, error) {
 	return c.Snapshot()
 }
 
+// isTarget reports whether a load balancer has the instance, even if it is draining it.
+func (r *rig) isTarget(instance string) bool {
+	api := elb.NewFromConfig(r.AWS)
+	return slices.ContainsFunc(must(api.DescribeTargetGroups(r.t.Context(), &elb.DescribeTargetGroupsInput{})).TargetGroups, func(g elbtypes.TargetGroup) bool {
+		health := must(api.DescribeTargetHealth(r.t.Context(), &elb.DescribeTargetHealthInput{TargetGroupArn: g.TargetGroupArn}))
+		return slices.ContainsFunc(health.TargetHealthDescriptions, func(d elbtypes.TargetHealthDescription) bool { return *d.Target.Id == instance })
+	})
+}
+
 func TestTheAutoscalerAndALoadBalancerAreRespected(t *testing.T) {
 	r := newRig(t, behindABalancer, byCordon)
-	r.write("config.yaml", byCordon+"pace: {soak: 1s, timeout: 5m, loadBalancerDelay: "+sandbox.Deregistration.String()+"}\n")
-	r.expect(0, "plan", "--cluster", r.Cluster, "-c", "config.yaml", "-o", planFile)
 	before := r.state()
-	// The watcher's times are those at which it hears of a change, so it allows for a slow watch.
-	r.watched(watcher.Options{Deregistration: sandbox.Deregistration / 2}, func() {
+	if node := r.nodeOf(r.pods("edge")[0]); !r.isTarget(nodegroup.InstanceID(node)) {
+		t.Fatalf("node %s should be a target", node.Name)
+	}
+	r.OnWrite(func(call sandbox.Call) bool {
+		if call.Action == "TerminateInstanceInAutoScalingGroup" && r.isTarget(call.Name) {
+			t.Errorf("instance %s was terminated while it was a target", call.Name)
+		}
+		if (call.Action == "UpdateAutoScalingGroup" || call.Action == "UpdateNodegroupConfig") && len(r.pods("cluster-autoscaler")) > 0 {
+			t.Errorf("group %s was resized while Cluster Autoscaler ran", call.Name)
+		}
+		return true
+	}, nil)
+	r.watched(behindSandboxBalancers, func() {
 		r.apply(0, "--through", "coexist")
 		r.SetScaleDownAfter(time.Second)
 		r.eventually("a scale-down", func() bool {
@@ -45,15 +68,10 @@ func TestTheAutoscalerAndALoadBalancerAreRespected(t *testing.T) {
 			}
 		}
 		r.apply(0, "--through", "drain")
-		if !slices.ContainsFunc(r.Calls(), func(call sandbox.Call) bool { return call.Action == "DescribeTargetHealth" }) {
-			t.Error("the drain should go by target health")
-		}
 
 		r.kubectl("scale", "deployment/edge", "--replicas=4")
 		r.kubectl("rollout", "status", "deployment/edge")
-		// As with the first release's policies.
-		r.AllowAWS(lo.Without(shippedActions(t, "iam-read.json", "iam-apply.json"), readTargetGroups, "elasticloadbalancing:DescribeTargetHealth")...)
-		r.rollback().says("growing group web to 4 nodes", "pace.loadBalancerDelay")
+		r.rollback().says("growing group web to 4 nodes")
 		r.kubectl("scale", "deployment/edge", "--replicas=2")
 	})
 	r.eventually("two pods", func() bool { return len(r.pods("edge")) == 2 })

@@ -25,8 +25,8 @@ import (
 
 const (
 	planFile = "plan.yaml"
-	// quickPace has a timeout that no healthy wait reaches on a busy machine.
-	quickPace = "pace: {soak: 1s, timeout: 5m}\n"
+	// quickPace has a timeout that no healthy wait reaches on a busy machine, and a delay that suits the sandbox's load balancers.
+	quickPace = "pace: {soak: 1s, timeout: 5m, loadBalancerDelay: 5s}\n"
 )
 
 // rig drives the built binary in a sandbox, with no more than the shipped roles.
@@ -61,13 +61,13 @@ func example(name string) func() (*snapshot.Snapshot, error) {
 func (r *rig) useShippedRoles() {
 	r.kubectl("apply", "-f", shipped(r.t, "rbac.yaml"))
 	r.ActAs("karpenter-migrate", "karpenter-migrate")
-	r.AllowAWS(shippedActions(r.t, "iam-read.json", "iam-apply.json")...)
+	r.AllowAWS(shippedActions(r.t)...)
 	r.t.Cleanup(r.ResetCalls)
 }
 
 // ResetCalls checks the calls before it forgets them: one that is denied may only have cost a warning.
 func (r *rig) ResetCalls() {
-	allowed := shippedActions(r.t, "iam-read.json", "iam-apply.json")
+	allowed := shippedActions(r.t)
 	for _, call := range r.Calls() {
 		if action := call.Service + ":" + call.Action; call.Service != "kubernetes" && !slices.Contains(allowed, action) {
 			r.t.Errorf("the shipped IAM policies do not list %s", action)
@@ -85,11 +85,14 @@ func shipped(t *testing.T, name string) string {
 	return path
 }
 
-func shippedActions(t *testing.T, policies ...string) []string {
+func shippedActions(t *testing.T) []string { return actionsIn(t, shipped(t, "")) }
+
+// actionsIn returns what the two IAM policies in the folder allow.
+func actionsIn(t *testing.T, folder string) []string {
 	var actions []string
-	for _, name := range policies {
+	for _, name := range []string{"iam-read.json", "iam-apply.json"} {
 		var policy struct{ Statement []struct{ Action []string } }
-		text, err := os.ReadFile(shipped(t, name))
+		text, err := os.ReadFile(filepath.Join(folder, name))
 		if err == nil {
 			err = json.Unmarshal(text, &policy)
 		}
