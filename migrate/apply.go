@@ -69,9 +69,12 @@ func (m *Migration) applyPhase(ctx context.Context, world *step.World, phase pla
 	checked := time.Now()
 	world = world.TryingOn(m.run.Cluster)
 	left := try(ctx, world, phase)
-	err := left.err
+	proposal, err := m.propose(phase, left, world.Drifted.Len()), left.err
 	if err == nil {
-		err = m.confirm(m.propose(phase, left, world.Drifted.Len()))
+		proposal.Leftovers, err = m.foresee(ctx, left.tasks)
+	}
+	if err == nil {
+		err = m.confirm(proposal)
 	}
 	if err == nil && time.Since(checked) > checksLast {
 		if world, err = m.survey(ctx); err == nil {

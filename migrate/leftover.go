@@ -1,11 +1,13 @@
 package migrate
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/step"
 	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
@@ -85,6 +87,46 @@ func (m *Migration) leftovers() (stuck, patched []Leftover) {
 		}
 	}
 	return stuck, patched
+}
+
+// foresee returns the workloads that the tasks are known to pass over.
+func (m *Migration) foresee(ctx context.Context, tasks []step.Task) ([]Leftover, error) {
+	r := m.run
+	r.Left = run.NothingLeft()
+	defer func() { r.Left = run.NothingLeft() }()
+	for _, task := range tasks {
+		if task.Kind.Foresee == nil {
+			continue
+		}
+		view, err := r.Cluster.View(ctx)
+		if err == nil {
+			err = task.Kind.Foresee(ctx, r, view)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return slices.Concat(m.leftovers()), nil
+}
+
+// DryRunLeftovers returns the workloads that Apply is known to pass over, as things stand. Only finalize has any.
+func (m *Migration) DryRunLeftovers(ctx context.Context, request Request) ([]Leftover, error) {
+	if err := knowsPhases(m.run.Plan, request.Phase, request.Through); err != nil {
+		return nil, err
+	}
+	world, err := m.survey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var all []step.Task
+	for _, phase := range m.requested(request) {
+		tasks, err := world.Tasks(phase)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, tasks...)
+	}
+	return m.foresee(ctx, all)
 }
 
 // nameLeftovers warns of the patches that stay, and returns an *Incomplete if nodes or pools do.

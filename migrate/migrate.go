@@ -98,7 +98,7 @@ type Proposal struct {
 	// Drifts is how many running nodes the changes drift, so that Karpenter will replace them.
 	Drifts       int
 	Irreversible bool
-	// Leftovers are the workloads that a rollback is known to pass over.
+	// Leftovers are the workloads that a rollback, or finalize, is known to pass over.
 	Leftovers []Leftover
 }
 

@@ -1,7 +1,6 @@
 package migrate_test
 
 import (
-	"regexp"
 	"strings"
 	"testing"
 
@@ -23,8 +22,6 @@ func awkwardAndSmall() (*snapshot.Snapshot, error) {
 	c.AddDeployment(fixtures.Workload{Namespace: "team", Name: "admin", Group: "web"})
 	return c.Snapshot()
 }
-
-var printedCommand = regexp.MustCompile("`(kubectl [^`]+)`")
 
 func TestARollbackNamesItsLeftoversAndThePrintedCommandsFreeThem(t *testing.T) {
 	r := newRig(t, awkwardAndSmall, "waves: [{workloads: [Deployment/default/front, Deployment/default/api, Deployment/default/cart]}]\n")

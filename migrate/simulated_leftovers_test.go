@@ -58,13 +58,14 @@ func (s *simulated) shipBadRelease(name string) {
 	s.shipImage(name, "bad")
 }
 
-func (s *simulated) limitPods(namespace, pods string) (lift func()) {
-	quotas := s.Connect().Kube.CoreV1().ResourceQuotas(namespace)
-	must(quotas.Create(s.t.Context(), &corev1.ResourceQuota{
-		ObjectMeta: metav1.ObjectMeta{Name: "budget"}, Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse(pods)}},
-	}, metav1.CreateOptions{}))
+func (s *simulated) limitPods(namespace, pods string) {
+	s.limit(namespace, corev1.ResourceList{corev1.ResourcePods: resource.MustParse(pods)})
+}
+
+func (s *simulated) limit(namespace string, hard corev1.ResourceList) {
+	quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "budget"}, Spec: corev1.ResourceQuotaSpec{Hard: hard}}
+	must(s.Connect().Kube.CoreV1().ResourceQuotas(namespace).Create(s.t.Context(), quota, metav1.CreateOptions{}))
 	time.Sleep(time.Second)
-	return func() { lo.Must0(quotas.Delete(s.t.Context(), "budget", metav1.DeleteOptions{})) }
 }
 
 func (s *simulated) deployCopy(of, name string, edit func(*appsv1.Deployment)) {
@@ -108,6 +109,7 @@ func (s *simulated) promptly(do command) ([]migrate.Leftover, error) {
 		s.t.Errorf("it took %s", took)
 	}
 	if incomplete, ok := errors.AsType[*migrate.Incomplete](err); ok {
+		s.events = append(s.events, err.Error())
 		return incomplete.Leftovers, err
 	} else if err != nil {
 		s.t.Fatal(err)
@@ -115,46 +117,81 @@ func (s *simulated) promptly(do command) ([]migrate.Leftover, error) {
 	return nil, nil
 }
 
-// mishap is something that happens to a migrated cluster, and what a rollback then has to leave.
+func (s *simulated) forgetEvents() {
+	s.t.Log("the engine said:\n" + strings.Join(s.events, "\n"))
+	s.events = nil
+}
+
+// mishap is something that happens to a migrated cluster, and what a rollback, or finalize, then has to leave.
 type mishap struct {
 	after  string
-	happen func(*simulated) (fix func())
+	happen func(*simulated)
 	// stuck keep nodes or pools, and patched only their patch.
 	stuck, patched []string
 	says           []string
-	// unforeseen is set where a dry run cannot know.
-	unforeseen bool
+	// recovers are unwell, and a dry run has to name them since it cannot know that their next pod gets ready.
+	recovers []string
+	// meanwhile runs while the leftovers wait. mend frees those that no printed command can.
+	meanwhile, mend func(*simulated)
 }
 
-func (c mishap) rollBack(s *simulated) (fix func()) {
+// passOver checks that the dry run foresees the leftovers, and that the command then leaves and names the same.
+func (c mishap) passOver(s *simulated, do command, foresee func(*migrate.Migration) ([]migrate.Leftover, error)) []migrate.Leftover {
 	s.t.Helper()
-	fix = c.happen(s)
+	c.happen(s)
 	var foreseen []migrate.Leftover
 	operator := s.Connect()
 	operator.After = func(write string) { s.t.Errorf("the dry run made the write %q", write) }
-	lo.Must0(s.runAs(operator, migrate.Options{}, func(_ *simulated, m *migrate.Migration) error {
-		proposal, err := m.DryRunRollback(s.t.Context(), "")
-		foreseen = proposal.Leftovers
+	s.mustRunAs(operator, migrate.Options{}, func(_ *simulated, m *migrate.Migration) (err error) {
+		foreseen, err = foresee(m)
 		return err
-	}))
-	if !c.unforeseen && (!lo.ElementsMatch(namesOf(foreseen, false), c.stuck) || !lo.ElementsMatch(namesOf(foreseen, true), c.patched)) {
+	})
+	inDoubt := lo.Filter(foreseen, func(l migrate.Leftover, _ int) bool { return strings.Contains(l.Cause, "if its next pod gets ready") })
+	if !lo.Every(namesOf(inDoubt, false), c.recovers) || !lo.ElementsMatch(namesOf(foreseen, false), slices.Concat(c.stuck, c.recovers)) ||
+		!lo.ElementsMatch(namesOf(foreseen, true), c.patched) {
 		s.t.Errorf("the dry run foresees %v", foreseen)
 	}
 
-	left, err := s.promptly(backTo(""))
-	if !lo.ElementsMatch(namesOf(left, false), c.stuck) {
-		s.t.Fatalf("it should leave %v, and ended with: %v", c.stuck, err)
+	s.forgetEvents()
+	left, err := s.promptly(do)
+	patches := lo.CountBy(s.events, func(event string) bool { return strings.Contains(event, "keeps a harmless patch") })
+	if !lo.ElementsMatch(namesOf(left, false), c.stuck) || patches != len(c.patched) {
+		s.t.Fatalf("it should leave %v and the patches of %v, and ended with: %v", c.stuck, c.patched, err)
 	}
-	if err != nil {
-		s.events = append(s.events, err.Error())
-	}
-	for _, phrase := range append(c.says, lo.Map(c.patched, func(name string, _ int) string { return name + " keeps a harmless patch" })...) {
+	for _, phrase := range slices.Concat(c.says, lo.Map(c.patched, func(name string, _ int) string { return name + " keeps a harmless patch" })) {
 		if !s.said(phrase) {
 			s.t.Errorf("it should say %q", phrase)
 		}
 	}
-	s.assertParked(left)
-	return fix
+	if excluded := s.excludedNodes(); len(excluded) > 0 {
+		s.t.Errorf("%v are left out of their load balancers", excluded)
+	}
+	return left
+}
+
+func (c mishap) rollBack(s *simulated) {
+	s.t.Helper()
+	s.assertParked(c.passOver(s, backTo(""), func(m *migrate.Migration) ([]migrate.Leftover, error) {
+		proposal, err := m.DryRunRollback(s.t.Context(), "")
+		return proposal.Leftovers, err
+	}))
+}
+
+// free does as the engine has advised, and runs the command again. Pods may take one fix, and their patch another.
+func (c mishap) free(s *simulated, do command) {
+	s.t.Helper()
+	if c.meanwhile != nil {
+		c.meanwhile(s)
+	}
+	if c.mend != nil {
+		c.mend(s)
+	} else {
+		s.pasteFixes()
+	}
+	s.forgetEvents()
+	if s.run(do); s.pasteFixes() {
+		s.run(do)
+	}
 }
 
 // assertParked checks that the groups serve, and that no more is kept than the leftovers need.
@@ -206,7 +243,7 @@ func (s *simulated) assertNoTrace() {
 	if k := now.Kubernetes; len(k.NodePools)+len(k.NodeClasses)+len(s.NodeClaims()) > 0 || len(k.PDBs) != len(s.start.Kubernetes.PDBs) {
 		s.t.Error("some of the plan's objects are left")
 	}
-	s.events = nil
+	s.forgetEvents()
 	if s.run(backTo("")); !s.said("Nothing to roll back") {
 		s.t.Error("the journal still has work")
 	}
@@ -215,33 +252,56 @@ func (s *simulated) assertNoTrace() {
 func (c mishap) play(t *testing.T, sc scene, from *simulation.Moment) {
 	t.Parallel()
 	sc.playFrom(t, from, func(s *simulated) {
-		if fix := c.rollBack(s); fix != nil {
-			fix()
-		}
-		s.run(backTo(""))
+		c.rollBack(s)
+		c.free(s, backTo(""))
 		s.assertNoTrace()
 	})
 }
 
-func scaledTo8(name string) func(*simulated) func() {
-	return func(s *simulated) func() {
-		s.patchDeployment(name, `{"spec":{"replicas":8}}`)
-		return func() { s.patchDeployment(name, `{"spec":{"strategy":{"rollingUpdate":{"maxUnavailable":1}}}}`) }
+func patching(name, patch string) func(*simulated) {
+	return func(s *simulated) { s.patchDeployment(name, patch) }
+}
+
+func scaledTo8(name string) func(*simulated) { return patching(name, `{"spec":{"replicas":8}}`) }
+
+func pausing(name string) func(*simulated) { return patching(name, `{"spec":{"paused":true}}`) }
+
+func badReleaseOf(name string) func(*simulated) { return func(s *simulated) { s.shipBadRelease(name) } }
+
+func limiting(namespace, pods string) func(*simulated) {
+	return func(s *simulated) { s.limitPods(namespace, pods) }
+}
+
+func anIllPodOf(name string) func(*simulated) {
+	return func(s *simulated) { s.sicken(name, s.firstPodOf(name)) }
+}
+
+func noNewPodStarts(after string) mishap {
+	var fix func()
+	return mishap{
+		after: after, stuck: []string{"plain"}, says: []string{"has 1 of 2 pods ready", "kubectl describe pod/plain-"},
+		happen: func(s *simulated) { fix = s.sicken("plain", anyPod) },
+		mend:   func(*simulated) { fix(); time.Sleep(time.Minute) },
 	}
 }
 
-func badReleaseOf(name string) func(*simulated) func() {
-	return func(s *simulated) func() {
-		s.shipBadRelease(name)
-		return func() { s.shipImage(name, "fixed") }
-	}
+func refusingPlaceholders(s *simulated) {
+	s.Enforce(func(pod *corev1.Pod) string {
+		return lo.Ternary(pod.Namespace == plan.Namespace, "no pause images", "")
+	})
 }
 
-func pausing(name string) func(*simulated) func() {
-	return func(s *simulated) func() {
-		s.patchDeployment(name, `{"spec":{"paused":true}}`)
-		return func() { s.patchDeployment(name, `{"spec":{"paused":false}}`) }
-	}
+var gainingAVolume = patching("plain", `{"spec":{"replicas":1,"template":{"spec":{"volumes":[{"name":"data","persistentVolumeClaim":{"claimName":"data"}}]}}}}`)
+
+func (s *simulated) startJobOn(node string) {
+	job := fixtures.NewCluster("job").AddJob(fixtures.Workload{Name: "backfill"})
+	job.UID = ""
+	job = must(s.Connect().Kube.BatchV1().Jobs("default").Create(s.t.Context(), job, metav1.CreateOptions{}))
+	pod := &corev1.Pod{Spec: job.Spec.Template.Spec, ObjectMeta: metav1.ObjectMeta{
+		Name: "backfill-1", OwnerReferences: []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: job.Name, UID: job.UID, Controller: new(true)}},
+	}}
+	pod.Spec.NodeName = node
+	must(s.Connect().Kube.CoreV1().Pods("default").Create(s.t.Context(), pod, metav1.CreateOptions{}))
 }
 
 func TestARollbackPassesOverWhatCannotMove(t *testing.T) {
@@ -251,70 +311,64 @@ func TestARollbackPassesOverWhatCannotMove(t *testing.T) {
 		"scaled beyond our PDB": {after: "shift-1", happen: scaledTo8("web")},
 		"scaled beyond its own PDB": {
 			after: "shift-1", happen: scaledTo8("api"), patched: []string{"api"},
-			says: []string{"would take 2 of its pods down at once, and PDB default/api allows 1", "kubectl patch deployment/api -n default -p"},
+			says: []string{"would take 2 of its pods down at once, and PDB default/api allows 1"},
 		},
-		"paused":                             {after: plan.Drain, happen: pausing("web"), patched: []string{"web"}, says: []string{"kubectl rollout resume deployment/web -n default"}},
+		"paused":                             {after: plan.Drain, happen: pausing("web"), patched: []string{"web"}, says: []string{"it is paused"}},
+		"an ill pod, with a patch":           {after: plan.Drain, happen: anIllPodOf("plain"), recovers: []string{"plain"}},
+		"an ill pod, with no patch":          {after: plan.Finalize, happen: anIllPodOf("plain"), recovers: []string{"plain"}},
+		"no new pod starts, with a patch":    noNewPodStarts(plan.Drain),
+		"no new pod starts, with no patch":   noNewPodStarts(plan.Finalize),
 		"a bad release that leaves it whole": {after: "shift-1", happen: badReleaseOf("plain"), patched: []string{"plain"}},
 		"a bad release that uses up its PDB": {
-			after: plan.Drain, happen: badReleaseOf("api"), stuck: []string{"api"},
-			says: []string{"stuck on a release that does not start, with 3 of 4 pods ready", "kubectl rollout undo deployment/api -n default"},
+			after: plan.Drain, happen: badReleaseOf("api"), stuck: []string{"api"}, says: []string{"stuck on a release that does not start, with 3 of 4 pods ready"},
 		},
 		"a bad release of a single replica": {after: plan.Finalize, happen: badReleaseOf("team/admin"), stuck: []string{"admin"}, says: []string{"rollout undo"}},
-		"pods that start only on the groups": {after: plan.Coexist, happen: func(s *simulated) func() {
+		"pods that start only on the groups": {after: plan.Coexist, happen: func(s *simulated) {
 			s.NeverReady(func(pod *corev1.Pod) bool { return strings.HasPrefix(pod.Spec.NodeName, "apps-") })
 			s.failedWith(s.runAs(s.Connect(), migrate.Options{}, through("shift-1")), "is not ready")
-			return nil
 		}},
-		"a gained volume": {after: "shift-1", stuck: []string{"plain"}, says: []string{"the only replica", "kubectl delete pod/plain-"}, happen: func(s *simulated) func() {
-			s.patchDeployment("plain", `{"spec":{"replicas":1,"template":{"spec":{"volumes":[{"name":"data","persistentVolumeClaim":{"claimName":"data"}}]}}}}`)
-			return func() { s.patchDeployment("plain", `{"spec":{"template":{"spec":{"volumes":null}}}}`) }
-		}},
-		"deleted, and created again": {after: "shift-1", happen: func(s *simulated) func() {
+		"a gained volume": {after: "shift-1", happen: gainingAVolume, stuck: []string{"plain"}, says: []string{"the only replica"}},
+		"deleted, and created again": {after: "shift-1", happen: func(s *simulated) {
 			s.deleteDeployment("web")
 			s.deleteDeployment("plain")
 			s.deployCopy("api", "plain", func(d *appsv1.Deployment) { d.Spec.Template.Spec.Affinity, d.Spec.Template.Spec.Tolerations = nil, nil })
-			return nil
 		}},
-		"a full quota": {
-			after: plan.Drain, happen: func(s *simulated) func() { return s.limitPods("default", "30") },
-		},
+		"a quota with room": {after: plan.Drain, happen: limiting("default", "30")},
 		"a full quota that stops a surge": {
-			after: plan.Finalize, happen: func(s *simulated) func() { return s.limitPods("team", "1") }, stuck: []string{"admin"},
-			says: []string{"ResourceQuota team/budget has no room for a new pod (pods: 1 used of 1)", "kubectl patch resourcequota/budget -n team"},
+			after: plan.Finalize, happen: limiting("team", "1"), stuck: []string{"admin"},
+			says: []string{"ResourceQuota team/budget has no room for a new pod (pods: 1 used of 1)"},
 		},
+		"a quota that is full twice over": {after: plan.Finalize, stuck: []string{"admin"}, says: []string{"cpu: ", "pods: 1 used of 1"}, happen: func(s *simulated) {
+			s.limit("team", corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1"), corev1.ResourceCPU: resource.MustParse("10m")})
+		}},
 		"an exceeded quota": {
-			after: plan.Drain, happen: func(s *simulated) func() { return s.limitPods("default", "3") }, stuck: []string{"web", "api", "plain", "queue"},
-			says: []string{"ResourceQuota default/budget"},
+			after: plan.Drain, happen: limiting("default", "3"), stuck: []string{"web", "api", "plain", "queue"}, says: []string{"ResourceQuota default/budget"},
 		},
-		"a small quota on placeholders": {
-			after: plan.Finalize, happen: func(s *simulated) func() { return s.limitPods(plan.Namespace, "2") },
+		"a small quota on placeholders": {after: plan.Finalize, happen: limiting(plan.Namespace, "2")},
+		"a full quota on placeholders":  {after: plan.Drain, happen: limiting(plan.Namespace, "0"), stuck: everyone, says: []string{"exceeded quota: budget"}},
+		"a policy against placeholders": {
+			after: plan.Drain, happen: refusingPlaceholders, stuck: everyone, says: []string{"no pause images", "exempt the namespace"},
+			mend: func(s *simulated) {
+				// The printed commands free the nodes. The patches wait for the exemption.
+				s.pasteFixes()
+				mishap{happen: func(*simulated) {}, patched: lo.Without(everyone, "queue")}.rollBack(s)
+				s.Enforce(nil)
+			},
 		},
-		"a full quota on placeholders": {
-			after: plan.Drain, happen: func(s *simulated) func() { return s.limitPods(plan.Namespace, "0") }, stuck: everyone, says: []string{"exceeded quota: budget"},
+		"a selector of Karpenter's labels": {
+			after: plan.Finalize, stuck: []string{"new"}, says: []string{"NodePool apps open", "selects a label"},
+			happen: func(s *simulated) {
+				s.deployCopy("plain", "new", func(d *appsv1.Deployment) {
+					d.Spec.Template.Spec.NodeSelector = map[string]string{karpv1.NodePoolLabelKey: "apps"}
+				})
+			},
+			mend: patching("new", `{"spec":{"template":{"spec":{"nodeSelector":null}}}}`),
 		},
-		"a policy against placeholders": {after: plan.Drain, stuck: everyone, says: []string{"no pause images", "exempt the namespace"}, happen: func(s *simulated) func() {
-			s.Enforce(func(pod *corev1.Pod) string {
-				return lo.Ternary(pod.Namespace == plan.Namespace, "no pause images", "")
-			})
-			return func() { s.Enforce(nil) }
-		}},
-		"a selector of Karpenter's labels": {after: plan.Finalize, stuck: []string{"new"}, says: []string{"NodePool apps open", "selects a label"}, happen: func(s *simulated) func() {
-			s.deployCopy("plain", "new", func(d *appsv1.Deployment) {
-				d.Spec.Template.Spec.NodeSelector = map[string]string{karpv1.NodePoolLabelKey: "apps"}
-			})
-			return func() { s.deleteDeployment("new") }
-		}},
-		"a running Job": {after: plan.Finalize, stuck: []string{"backfill"}, says: []string{"is still running"}, happen: func(s *simulated) func() {
-			job := fixtures.NewCluster("job").AddJob(fixtures.Workload{Name: "backfill"})
-			job.UID = ""
-			job = must(s.Connect().Kube.BatchV1().Jobs("default").Create(s.t.Context(), job, metav1.CreateOptions{}))
-			pod := &corev1.Pod{Spec: job.Spec.Template.Spec, ObjectMeta: metav1.ObjectMeta{
-				Name: "backfill-1", OwnerReferences: []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: job.Name, UID: job.UID, Controller: new(true)}},
-			}}
-			pod.Spec.NodeName = s.nodesOfPods("queue-0")[0]
-			must(s.Connect().Kube.CoreV1().Pods("default").Create(s.t.Context(), pod, metav1.CreateOptions{}))
-			return func() { time.Sleep(simulation.JobRun) }
-		}},
+		"a running Job": {
+			after: plan.Finalize, stuck: []string{"backfill"}, says: []string{"is still running"},
+			happen: func(s *simulated) { s.startJobOn(s.nodesOfPods("queue-0")[0]) },
+			mend:   func(*simulated) { time.Sleep(simulation.JobRun) },
+		},
 	} {
 		t.Run(name, func(t *testing.T) { c.play(t, sc, moments[c.after]) })
 	}
@@ -322,35 +376,25 @@ func TestARollbackPassesOverWhatCannotMove(t *testing.T) {
 
 func TestARollbackPassesOverWhatTheFirstReleasePinned(t *testing.T) {
 	sc := scene{start: thaw[snapshot.Snapshot]("start"), plan: must(plan.Read(frozenPath("plan.yaml"))), settings: standbyConfig}
-	// A pinned pod that is deleted while the rollback is parked has to come back.
-	served := func(name string, happen func(*simulated) func()) func(*simulated) func() {
-		return func(s *simulated) func() {
-			time.Sleep(lockExpiry)
-			fix := happen(s)
-			return func() {
-				s.patchDeployment(name, `{"spec":{"replicas":40}}`)
-				if d := must(s.Connect().Kube.AppsV1().Deployments("default").Get(s.t.Context(), name, metav1.GetOptions{})); d.Status.ReadyReplicas < 30 {
-					s.t.Errorf("no autoscaler serves %s, which has %d pods ready", name, d.Status.ReadyReplicas)
-				}
-				s.patchDeployment(name, `{"spec":{"replicas":2}}`)
-				fix()
+	// A pinned workload has to be able to grow while the rollback is parked.
+	served := func(name string) func(*simulated) {
+		return func(s *simulated) {
+			s.patchDeployment(name, `{"spec":{"replicas":40}}`)
+			if d := must(s.Connect().Kube.AppsV1().Deployments("default").Get(s.t.Context(), name, metav1.GetOptions{})); d.Status.ReadyReplicas < 30 {
+				s.t.Errorf("no autoscaler serves %s, which has %d pods ready", name, d.Status.ReadyReplicas)
 			}
+			s.patchDeployment(name, `{"spec":{"replicas":2}}`)
 		}
 	}
 	for name, c := range map[string]mishap{
-		"scaled beyond our PDB": {happen: func(s *simulated) func() { time.Sleep(lockExpiry); return scaledTo8("web")(s) }},
-		"paused":                {happen: served("web", pausing("web")), stuck: []string{"web"}, says: []string{"which has to stay: it is paused"}},
-		"a bad release":         {happen: badReleaseOf("web"), stuck: []string{"web"}, says: []string{"rollout undo"}},
-		"its toleration is lost": {happen: func(s *simulated) func() {
-			s.patchDeployment("web", `{"spec":{"template":{"spec":{"tolerations":null}}}}`)
-			return nil
-		}},
-		"a copy": {stuck: []string{"copy"}, says: []string{"as a copy of a shifted workload would", "kubectl patch deployment/copy -n default -p"}, happen: served("copy", func(s *simulated) func() {
-			s.deployCopy("web", "copy", func(*appsv1.Deployment) {})
-			return func() {
-				s.patchDeployment("copy", `{"spec":{"template":{"spec":{"affinity":null,"tolerations":null}}}}`)
-			}
-		})},
+		"scaled beyond our PDB":  {happen: scaledTo8("web")},
+		"paused":                 {happen: pausing("web"), meanwhile: served("web"), stuck: []string{"web"}, says: []string{"which has to stay: it is paused"}},
+		"a bad release":          {happen: badReleaseOf("web"), stuck: []string{"web"}, says: []string{"rollout undo"}},
+		"its toleration is lost": {happen: patching("web", `{"spec":{"template":{"spec":{"tolerations":null}}}}`)},
+		"a copy": {
+			happen:    func(s *simulated) { s.deployCopy("web", "copy", func(*appsv1.Deployment) {}) },
+			meanwhile: served("copy"), stuck: []string{"copy"}, says: []string{"as a copy of a shifted workload would"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) { c.play(t, sc, leftByTheFirstRelease(sc.start, "cutover")) })
 	}
@@ -382,40 +426,62 @@ func TestARollbackToCoexistPassesOverWhatCannotMove(t *testing.T) {
 	})
 }
 
+func (c mishap) finalize(s *simulated) {
+	s.t.Helper()
+	left := c.passOver(s, through(plan.Finalize), func(m *migrate.Migration) ([]migrate.Leftover, error) {
+		return m.DryRunLeftovers(s.t.Context(), migrate.Request{Through: plan.Finalize})
+	})
+	for _, node := range s.Snapshot().Kubernetes.Nodes {
+		tainted := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == migrationTaint })
+		if tainted && !slices.ContainsFunc(left, func(l migrate.Leftover) bool { return slices.Contains(l.Nodes, node.Name) }) {
+			s.t.Errorf("node %s is kept for nobody", node.Name)
+		}
+	}
+}
+
 func TestFinalizePassesOverWhatCannotMove(t *testing.T) {
 	sc := newScene(t, troubled(), troubledWave)
 	drained := sc.afterEachPhase(t)[plan.Drain]
 	for name, c := range map[string]mishap{
-		"scaled beyond our PDB":     {happen: scaledTo8("web")},
-		"scaled beyond its own PDB": {happen: scaledTo8("api"), patched: []string{"api"}},
-		"paused":                    {happen: pausing("web"), patched: []string{"web"}},
-		"a bad release":             {happen: badReleaseOf("api"), stuck: []string{"api"}},
+		"scaled beyond our PDB":              {happen: scaledTo8("web")},
+		"scaled beyond its own PDB":          {happen: scaledTo8("api"), patched: []string{"api"}, says: []string{"PDB default/api allows 1"}},
+		"paused":                             {happen: pausing("web"), patched: []string{"web"}},
+		"an ill pod, with a patch":           {happen: anIllPodOf("plain"), recovers: []string{"plain"}},
+		"an ill pod, with no patch":          {happen: anIllPodOf("queue"), mend: func(s *simulated) { s.paste("kubectl delete pod/queue-0 -n default") }},
+		"no new pod starts":                  noNewPodStarts(plan.Drain),
+		"a bad release that leaves it whole": {happen: badReleaseOf("plain"), patched: []string{"plain"}},
+		"a bad release that uses up its PDB": {happen: badReleaseOf("api"), stuck: []string{"api"}, says: []string{"stuck on a release that does not start"}},
+		"a gained volume":                    {happen: gainingAVolume, patched: []string{"plain"}, says: []string{"only one node can attach"}},
+		"an exceeded quota":                  {happen: limiting("default", "3"), stuck: []string{"web", "api", "plain"}, says: []string{"ResourceQuota default/budget"}},
+		"a small quota on placeholders":      {happen: limiting(plan.Namespace, "2"), patched: []string{"api", "web"}, says: []string{"exceeded quota: budget"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			sc.playFrom(t, drained, func(s *simulated) {
-				fix := c.happen(s)
-				left, err := s.promptly(through(plan.Finalize))
-				if !lo.ElementsMatch(namesOf(left, false), c.stuck) || s.said("keeps a harmless patch") != (len(c.patched) > 0) {
-					s.t.Fatalf("it should leave %v and the patches of %v, and ended with: %v", c.stuck, c.patched, err)
-				}
-				for _, node := range s.Snapshot().Kubernetes.Nodes {
-					tainted := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == migrationTaint })
-					if tainted && !slices.ContainsFunc(left, func(l migrate.Leftover) bool { return slices.Contains(l.Nodes, node.Name) }) {
-						s.t.Errorf("node %s is kept for nobody", node.Name)
-					}
-				}
-				if err == nil {
+				c.finalize(s)
+				if len(c.stuck) == 0 {
+					// A patch holds up no later phase.
 					s.run(through(plan.Retire))
 				}
-				fix()
-				s.run(through(plan.Retire))
+				c.free(s, through(plan.Retire))
 				for _, w := range workload.Index(&s.settled().Kubernetes).All {
 					if workload.Tolerate.In(w.Template) {
 						s.t.Errorf("%s is still patched", w.Ref)
 					}
 				}
 			})
+		})
+	}
+}
+
+// With no placeholder nothing could move, so finalize does not begin, and cordons nothing.
+func TestFinalizeNamesWhatRefusesPlaceholders(t *testing.T) {
+	sc := newScene(t, troubled(), troubledWave)
+	drained := sc.afterEachPhase(t)[plan.Drain]
+	for cause, happen := range map[string]func(*simulated){"no pause images": refusingPlaceholders, "exceeded quota: budget": limiting(plan.Namespace, "0")} {
+		sc.playFrom(t, drained, func(s *simulated) {
+			happen(s)
+			s.refused(through(plan.Finalize), cause)
 		})
 	}
 }

@@ -50,6 +50,12 @@ func runApply(c *cli.Context) error {
 		if err != nil {
 			return err
 		}
-		return report.Diff(c.App.Writer, changes)
+		leftovers, err := m.DryRunLeftovers(c.Context, request)
+		if err == nil {
+			err = report.Diff(c.App.Writer, changes)
+		}
+		console.logLeftovers(leftovers)
+		console.showLeftovers(leftovers)
+		return err
 	}))
 }

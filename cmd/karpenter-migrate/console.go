@@ -137,14 +137,18 @@ func (o *console) show(proposal migrate.Proposal) error {
 	for _, restart := range proposal.Restarts {
 		fmt.Fprintf(w, "  %s (%d)\n", report.Escape(restart.Ref.String()), restart.Replicas)
 	}
-	if len(proposal.Leftovers) > 0 {
-		fmt.Fprintln(w, "As things stand, these are passed over:")
-	}
-	for _, leftover := range proposal.Leftovers {
-		fmt.Fprintln(w, printable(leftover.String()))
-	}
+	o.showLeftovers(proposal.Leftovers)
 	_, err := fmt.Fprintln(w)
 	return err
+}
+
+func (o *console) showLeftovers(leftovers []migrate.Leftover) {
+	if len(leftovers) > 0 {
+		fmt.Fprintln(o.c.App.Writer, "As things stand, these are passed over:")
+	}
+	for _, leftover := range leftovers {
+		fmt.Fprintln(o.c.App.Writer, printable(leftover.String()))
+	}
 }
 
 func drifts(proposal migrate.Proposal) string {

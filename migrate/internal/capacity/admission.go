@@ -49,11 +49,11 @@ func isRefusal(err error) bool {
 // refused is the obstacle of a pod that the API server has turned down.
 func refused(what string, err error) run.Obstacle {
 	obstacle := run.Obstacle{What: "the API server refuses " + what + ": " + err.Error()}
-	switch text := err.Error(); {
+	switch quota, byQuota := run.RefusingQuota(plan.Namespace, err.Error()); {
 	case cluster.DeniedByRBAC(err):
 		obstacle.Fix = allowIt
-	case strings.Contains(text, "exceeded quota"), strings.Contains(text, "failed quota"):
-		obstacle.Fix = "raise that ResourceQuota in the namespace " + plan.Namespace + ", or delete it"
+	case byQuota:
+		obstacle.Fix = "raise that ResourceQuota, or delete it with " + run.Kubectl(quota, "delete")
 	default:
 		obstacle.Fix = "set placeholderLabels or pace.placeholderImage in the config and plan again, or exempt the namespace " + plan.Namespace + " from that policy"
 	}

@@ -70,9 +70,7 @@ func (c *Reserver) groupFor(ctx context.Context, pod *corev1.Pod, members map[st
 		if !c.run.Round.Moves(group.Name) || chosen != "" && !origin {
 			continue
 		}
-		// An empty group has no node to judge by, so only the pod's own is tried.
-		suits := len(nodes) == 0 && origin || slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return suitsInSomeZone(node, pod) })
-		if !suits {
+		if !suitsGroup(group, nodes, pod) {
 			continue
 		}
 		state, err := c.run.State(ctx, group)

@@ -50,8 +50,7 @@ type Reserver struct {
 	// settled is since when each group has had every node it was asked for.
 	settled map[string]time.Time
 	booked  bookings
-	// growing is when a group was last seen to lack a node that it was asked for.
-	growing, growthChecked time.Time
+	growth  growth
 
 	vacancies []vacancy
 	// overlaps is set where placeholders are made while other pods move.

@@ -30,6 +30,19 @@ func (t *Trials) For(ctx context.Context, pod *corev1.Pod) (run.Obstacle, bool) 
 	return *refusal, true
 }
 
+// ForAll returns what would refuse the placeholders of one workload's rollout, which are all held at once.
+func (t *Trials) ForAll(ctx context.Context, quotas run.Quotas, needs []Need) (run.Obstacle, bool) {
+	if len(needs) == 0 {
+		return run.Obstacle{}, false
+	}
+	if obstacle, refused := t.For(ctx, needs[0].Pod); refused {
+		return obstacle, true
+	}
+	like := NewReserver(t.run).idlePod("trial")
+	like.Spec.PriorityClassName, like.Spec.Containers[0].Resources = ClassName, requirementsOf(needs[0].Pod)
+	return quotas.RefuseMore(like, len(needs))
+}
+
 func (t *Trials) try(ctx context.Context, fencedNode string) *run.Obstacle {
 	fence := fencedNode != ""
 	if _, tried := t.answers[fence]; !tried {

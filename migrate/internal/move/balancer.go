@@ -63,6 +63,11 @@ func (l *loop) isLastLocal(view *cluster.View, pod *corev1.Pod) bool {
 	}) {
 		return false
 	}
+	return l.goesAfterExclusion(view, pod)
+}
+
+// goesAfterExclusion reports whether the pod, as the last of a Local Service on its node, waits for the node to leave its load balancers.
+func (l *loop) goesAfterExclusion(view *cluster.View, pod *corev1.Pod) bool {
 	w := view.Workloads.Of(pod)
 	if _, rolls := l.rolloutFor(w, pod); rolls || l.rolling[w.Ref] != nil {
 		return false
@@ -71,19 +76,35 @@ func (l *loop) isLastLocal(view *cluster.View, pod *corev1.Pod) bool {
 }
 
 // keepServing has a blocked node keep its last Local pods, so that it serves for as long as it has to stay.
-// A drain that moves all that it can keeps them only beside a blocked Local pod, whose traffic the exclusion would take too.
 func (l *loop) keepServing(view *cluster.View, n *node) {
 	if len(n.blockers) == 0 || l.balancers.Excluded(n.Node) {
-		return
-	}
-	if l.leaving != nil && !slices.ContainsFunc(view.Tenants(n.Name), func(pod *corev1.Pod) bool {
-		return n.blocked[pod.UID] && len(l.balancers.Fellows(view, pod)) > 0
-	}) {
 		return
 	}
 	for _, pod := range n.movable(view) {
 		n.blocked[pod.UID] = l.isLastLocal(view, pod)
 	}
+}
+
+// withLastLocal is keepServing for a drain that leaves pods behind. A node may leave its load balancers for a while, so that
+// its last Local pods can go, unless that would cut off a Local pod which stays. Then it keeps one of each Service.
+func (l *loop) withLastLocal(view *cluster.View, node *corev1.Node, held []heldPod, free []*corev1.Pod) []heldPod {
+	serving, found := lo.Find(held, func(held heldPod) bool { return len(l.balancers.Fellows(view, held.pod)) > 0 })
+	if !found || l.balancers.Excluded(node) {
+		return held
+	}
+	stays := func(pod *corev1.Pod) bool {
+		return slices.ContainsFunc(held, func(held heldPod) bool { return held.pod.UID == pod.UID })
+	}
+	for _, pod := range free {
+		last := slices.ContainsFunc(l.balancers.Fellows(view, pod), func(fellows []*corev1.Pod) bool { return !slices.ContainsFunc(fellows, stays) })
+		if last && l.goesAfterExclusion(view, pod) {
+			held = append(held, heldPod{pod, run.Obstacle{
+				What: "pod " + cluster.PodName(pod) + " can only go once its node has left its load balancers, which would cut off pod " + cluster.PodName(serving.pod),
+				Fix:  "free " + view.Workloads.Of(serving.pod).Ref.String(), Lasting: true,
+			}})
+		}
+	}
+	return held
 }
 
 // serveAgain puts the nodes that have been set aside back in their load balancers.

@@ -48,7 +48,9 @@ func Vacate(ctx context.Context, r *run.Run, name string, fleet Fleet, homeless 
 	}
 	first := blocked.Obstacles[0]
 	for _, n := range l.nodes {
-		l.noteStuck(view, n.Node, func(*corev1.Pod) bool { return true })
+		for _, held := range l.staying(view, n.Node, view.Tenants(n.Name)) {
+			l.note(view, held.pod, held.why)
+		}
 	}
 	for _, n := range l.nodes {
 		for _, pod := range view.Tenants(n.Name) {
@@ -65,7 +67,13 @@ func Vacate(ctx context.Context, r *run.Run, name string, fleet Fleet, homeless 
 func Foresee(ctx context.Context, r *run.Run, view *cluster.View, nodes []*corev1.Node, homeless func(*corev1.PodSpec) bool, rolls func(*corev1.Pod) bool) error {
 	l := newLoop(r, nil)
 	l.leaving = newLeaving(homeless)
+	if len(nodes) == 0 {
+		return nil
+	}
 	if err := l.readQuotas(ctx, view); err != nil {
+		return err
+	}
+	if err := l.balancers.Refresh(ctx, view); err != nil {
 		return err
 	}
 	refusals := capacity.NewTrials(r)
@@ -75,22 +83,48 @@ func Foresee(ctx context.Context, r *run.Run, view *cluster.View, nodes []*corev
 				l.leaving.refused[pod.UID] = obstacle
 			}
 		}
-		l.noteStuck(view, node, func(pod *corev1.Pod) bool { return !rolls(pod) || lo.HasKey(l.leaving.refused, pod.UID) })
+		pods := slices.DeleteFunc(view.Tenants(node.Name), func(pod *corev1.Pod) bool {
+			w := view.Workloads.Of(pod)
+			return !r.Backward && l.waitsFor(w) || rolls(pod) && !mayRecover(w)
+		})
+		for _, held := range l.staying(view, node, pods) {
+			if mayRecover(view.Workloads.Of(held.pod)) {
+				held.why.What += " (it moves after all if its next pod gets ready)"
+			}
+			l.note(view, held.pod, held.why)
+		}
 	}
 	return nil
 }
 
-func (l *loop) noteStuck(view *cluster.View, node *corev1.Node, concerns func(*corev1.Pod) bool) {
-	held := nodeHoldups(l.run, node)
-	for _, pod := range view.Tenants(node.Name) {
-		switch obstacle, stays := l.stays(view, pod); {
-		case !concerns(pod):
+// mayRecover reports whether the workload is unwell in a way that a new pod may cure. Only trying tells.
+func mayRecover(w *workload.Workload) bool {
+	return slices.ContainsFunc(w.Pods, run.Ails) && !run.BadRelease(w)
+}
+
+// heldPod is a pod that stays on its node.
+type heldPod struct {
+	pod *corev1.Pod
+	why run.Obstacle
+}
+
+// staying returns those of the node's pods that cannot leave it now.
+func (l *loop) staying(view *cluster.View, node *corev1.Node, pods []*corev1.Pod) []heldPod {
+	var held []heldPod
+	var free []*corev1.Pod
+	holdups := lo.Map(nodeHoldups(l.run, node), lasting)
+	for _, pod := range pods {
+		switch why, stays := l.stays(view, pod); {
+		case l.evictor.Evicted(pod):
+		case len(holdups) > 0:
+			held = append(held, heldPod{pod, holdups[0]})
 		case stays:
-			l.note(view, pod, obstacle)
-		case len(held) > 0:
-			l.note(view, pod, held[0])
+			held = append(held, heldPod{pod, why})
+		default:
+			free = append(free, pod)
 		}
 	}
+	return l.withLastLocal(view, node, held, free)
 }
 
 // note keeps the first cause that is found for the pod's workload.
@@ -101,22 +135,16 @@ func (l *loop) note(view *cluster.View, pod *corev1.Pod, why run.Obstacle) {
 		stuck.Obstacle = why
 	}
 	stuck.Nodes = lo.Union(stuck.Nodes, []string{pod.Spec.NodeName})
-	stuck.Homeless = stuck.Homeless || lo.HasKey(l.leaving.noRoom, pod.UID)
+	stuck.Homeless = stuck.Homeless || lo.HasKey(l.leaving.noRoom, pod.UID) || l.room.Roomless(view, needOf(view, pod))
 	l.run.Left.Pods[ref] = stuck
 }
 
 // inspectEach is inspect for a drain that leaves pods behind: what holds one pod holds no other.
 func (l *loop) inspectEach(view *cluster.View, n *node) {
-	held := nodeHoldups(l.run, n.Node)
-	n.blockers, n.blocked = lo.Map(held, lasting), map[types.UID]bool{}
-	for _, pod := range view.Tenants(n.Name) {
-		if len(held) > 0 {
-			n.blocked[pod.UID] = !l.evictor.Evicted(pod)
-		} else if obstacle, stays := l.stays(view, pod); stays {
-			n.blockers, n.blocked[pod.UID] = append(n.blockers, obstacle), true
-		}
+	n.blockers, n.blocked = lo.Map(nodeHoldups(l.run, n.Node), lasting), map[types.UID]bool{}
+	for _, held := range l.staying(view, n.Node, view.Tenants(n.Name)) {
+		n.blockers, n.blocked[held.pod.UID] = append(n.blockers, held.why), true
 	}
-	l.keepServing(view, n)
 }
 
 func lasting(obstacle run.Obstacle, _ int) run.Obstacle {
@@ -145,7 +173,7 @@ func (l *loop) stays(view *cluster.View, pod *corev1.Pod) (run.Obstacle, bool) {
 		}) {
 		return run.Obstacle{
 			What:    "the pods of " + w.Ref.String() + " share a volume that only one node can attach, so they cannot move one by one",
-			Fix:     "when it may be down, run " + run.Kubectl(w.Ref, "scale", "--replicas=0") + ", and scale it up again",
+			Fix:     "when it may be down, run " + run.Kubectl(w.Ref, "scale", "--replicas", "0") + ", and scale it up again",
 			Lasting: true,
 		}, true
 	}
@@ -153,12 +181,25 @@ func (l *loop) stays(view *cluster.View, pod *corev1.Pod) (run.Obstacle, bool) {
 	if blocked && l.run.Backward {
 		obstacle.Patience = 0
 	}
-	for _, causes := range []map[types.UID]run.Obstacle{l.leaving.noRoom, l.leaving.refused} {
-		if cause, found := causes[pod.UID]; found && !blocked {
-			return lasting(cause, 0), true
+	if cause, found := l.leaving.noRoom[pod.UID]; found && !blocked {
+		return lasting(cause, 0), true
+	}
+	if cause, found := l.leaving.refused[pod.UID]; found && !blocked {
+		if w.RollsSafely() {
+			cause.Fix += "; or move it with no room reserved, with " + run.Kubectl(w.Ref, "rollout restart")
 		}
+		return lasting(cause, 0), true
 	}
 	return obstacle, blocked
+}
+
+// heldForNow reports whether what keeps the pod should pass while the drain lasts, as when its workload has a pod that is starting.
+func (l *loop) heldForNow(view *cluster.View, pod *corev1.Pod) bool {
+	if l.leaving == nil || l.waitsFor(view.Workloads.Of(pod)) {
+		return false
+	}
+	why, stays := l.stays(view, pod)
+	return stays && !why.Lasting
 }
 
 // replacementOf returns the spec that the pod would come back with.

@@ -132,7 +132,7 @@ func (l *loop) begin(ctx context.Context) error {
 				if w.Ref.Kind == workload.StatefulSet {
 					evicted = append(evicted, need)
 				}
-			case !n.blocked[need.Pod.UID] && w.DrainMove() != workload.Remove:
+			case w.DrainMove() != workload.Remove && (!n.blocked[need.Pod.UID] || l.heldForNow(view, need.Pod)):
 				needs = append(needs, need)
 			}
 		}

@@ -38,8 +38,8 @@ func (c *checker) quota(ctx context.Context) ([]Check, error) {
 			}
 			if short := exceeded(quota, w.Pods[0], pods); short != "" {
 				result := c.from(w.phase)
-				if len(quota.Spec.Scopes) > 0 || quota.Spec.ScopeSelector != nil {
-					// It may not apply to these pods.
+				if len(quota.Spec.Scopes) > 0 || quota.Spec.ScopeSelector != nil || c.phase.Name == plan.Finalize {
+					// It may not apply to these pods; and finalize passes over a workload that it holds.
 					result = Warn
 				}
 				faults = append(faults, found(result, "raise the quota for the length of the migration",

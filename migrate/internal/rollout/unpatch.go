@@ -30,8 +30,13 @@ func Unpatch(ctx context.Context, r *run.Run, changes []Change) error {
 // Foresee notes in the run's Left what Unpatch would pass over before it begins.
 func Foresee(ctx context.Context, r *run.Run, view *cluster.View, changes []Change) error {
 	quotas, err := r.Quotas(ctx)
+	trials := capacity.NewTrials(r)
 	for _, change := range changes {
-		if obstacle, keeps := whyKeepNow(r, view, quotas, change); keeps {
+		obstacle, keeps := whyKeepNow(r, view, quotas, change)
+		if w := view.Workloads.Get(change.Ref); !keeps && w != nil && !change.InEffect(w.Template) {
+			obstacle, keeps = trials.ForAll(ctx, quotas, Needs(w, change))
+		}
+		if keeps {
 			r.Left.Patches[change.Ref] = obstacle
 		}
 	}

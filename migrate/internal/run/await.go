@@ -155,7 +155,7 @@ func (r *Run) giveUp(ctx context.Context, what string, waited time.Duration, obs
 	for i := range obstacles[:min(len(obstacles), shownAtMost)] {
 		if ref := obstacles[i].short; ref != nil {
 			if message := r.lastFailedCreate(ctx, *ref, time.Now().Add(-waited-eventsLast)); message != "" {
-				obstacles[i].blameRefusal(message)
+				obstacles[i].blameRefusal(ref.Namespace, message)
 			}
 		}
 		if obstacles[i].Detail != nil {

@@ -31,7 +31,7 @@ func Blame(obstacle *Obstacle, w *workload.Workload) {
 		}
 	}
 	if message := replicaFailure(w); message != "" {
-		obstacle.blameRefusal(message)
+		obstacle.blameRefusal(w.Ref.Namespace, message)
 	} else if len(w.Pods) < int(w.Replicas) {
 		obstacle.short = &w.Ref
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -40,36 +41,50 @@ func (r *Run) Quotas(ctx context.Context) (Quotas, error) {
 }
 
 // RefuseSurge names a quota that has no room for one more pod like this one.
-func (q Quotas) RefuseSurge(pod *corev1.Pod) (Obstacle, bool) { return q.refuse(pod, true) }
+func (q Quotas) RefuseSurge(pod *corev1.Pod) (Obstacle, bool) { return q.RefuseMore(pod, 1) }
 
 // RefuseReplacement names a quota that is exceeded, and so would refuse the pod's replacement even once it has gone.
-func (q Quotas) RefuseReplacement(pod *corev1.Pod) (Obstacle, bool) { return q.refuse(pod, false) }
+func (q Quotas) RefuseReplacement(pod *corev1.Pod) (Obstacle, bool) { return q.RefuseMore(pod, 0) }
 
-func (q Quotas) refuse(pod *corev1.Pod, beside bool) (Obstacle, bool) {
+// RefuseMore names a quota that has no room for that many more pods like this one.
+func (q Quotas) RefuseMore(pod *corev1.Pod, more int) (Obstacle, bool) {
 	for _, quota := range q[pod.Namespace] {
 		if !inScope(quota.Spec, pod) {
 			continue
 		}
+		var short, raised []string
 		for _, name := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
 			hard, used, takes := quota.Spec.Hard[name], quota.Status.Used[name], usage(pod, name)
-			needed := used.DeepCopy()
-			if beside {
-				needed.Add(takes)
+			enough := takes.DeepCopy()
+			enough.Mul(int64(max(1, more)))
+			enough.Add(used)
+			if needed := lo.Ternary(more > 0, enough, used); !takes.IsZero() && needed.Cmp(hard) > 0 {
+				short, raised = append(short, fmt.Sprintf("%s: %s used of %s", name, &used, &hard)), append(raised, fmt.Sprintf("%q:%q", name, &enough))
 			}
-			if takes.IsZero() || needed.Cmp(hard) <= 0 {
-				continue
-			}
-			enough := used.DeepCopy()
-			enough.Add(takes)
+		}
+		if len(short) > 0 {
 			return Obstacle{
-				What: fmt.Sprintf("ResourceQuota %s/%s has no room for a new pod (%s: %s used of %s)", quota.Namespace, quota.Name, name, &used, &hard),
-				Fix: "free some of it, or raise it with " + Kubectl(workload.Ref{Kind: "ResourceQuota", Namespace: quota.Namespace, Name: quota.Name},
-					"patch", "-p", fmt.Sprintf(`{"spec":{"hard":{%q:%q}}}`, name, &enough)),
+				What: fmt.Sprintf("ResourceQuota %s/%s has no room for %s (%s)", quota.Namespace, quota.Name,
+					lo.Ternary(more > 1, fmt.Sprint(more, " new pods"), "a new pod"), strings.Join(short, "; ")),
+				Fix: "free some of it, or raise it with " +
+					Kubectl(quotaRef(quota.Namespace, quota.Name), "patch", "-p", `{"spec":{"hard":{`+strings.Join(raised, ",")+`}}}`),
 				Lasting: true,
 			}, true
 		}
 	}
 	return Obstacle{}, false
+}
+
+func quotaRef(namespace, name string) workload.Ref {
+	return workload.Ref{Kind: "ResourceQuota", Namespace: namespace, Name: name}
+}
+
+var quotaRefusal = regexp.MustCompile(`(?:exceeded|failed) quota: ([a-z0-9.-]+)`)
+
+// RefusingQuota returns the quota that the API server names in its refusal of a pod in the namespace.
+func RefusingQuota(namespace, message string) (workload.Ref, bool) {
+	match := quotaRefusal.FindStringSubmatch(message)
+	return quotaRef(namespace, lo.LastOrEmpty(match)), match != nil
 }
 
 // usage is how much of a quota's resource the pod takes.

@@ -14,11 +14,11 @@ import (
 
 // A pod that a quota or an admission policy refuses never exists, so only its controller can say why it is missing.
 
-func (o *Obstacle) blameRefusal(message string) {
+func (o *Obstacle) blameRefusal(namespace, message string) {
 	o.What += "; the API server refuses its new pods: " + message
 	o.Fix = "fix the workload, or the admission policy that refuses it"
-	if strings.Contains(message, "exceeded quota") {
-		o.Fix = "raise that ResourceQuota, or free some of it"
+	if quota, named := RefusingQuota(namespace, message); named && strings.Contains(message, "exceeded quota") {
+		o.Fix = "raise that ResourceQuota with " + Kubectl(quota, "edit") + ", or free some of it"
 	}
 }
 

@@ -61,7 +61,7 @@ func Unwell(w *workload.Workload) (Obstacle, bool) {
 	default:
 		obstacle.Fix = "fix what " + Kubectl(PodRef(pod), "describe") + " shows"
 		if w.Scalable() && w.Ready() < w.Replicas {
-			obstacle.Fix += ", or scale down to what is ready with " + Kubectl(w.Ref, "scale", fmt.Sprint("--replicas=", w.Ready()))
+			obstacle.Fix += ", or scale down to what is ready with " + Kubectl(w.Ref, "scale", "--replicas", fmt.Sprint(w.Ready()))
 		}
 	}
 	Blame(&obstacle, w)

@@ -21,6 +21,8 @@ type Kind struct {
 	Diff func(context.Context, *World, plan.Step) ([]plan.Change, error)
 	// Do makes the change. It may be repeated from any point.
 	Do func(context.Context, *run.Run, plan.Step) error
+	// Foresee notes in the run's Left what Do is known to pass over. It writes nothing.
+	Foresee func(context.Context, *run.Run, *cluster.View) error
 	// Done returns what still keeps the phase from being done, once all its steps have been made.
 	Done func(context.Context, *run.Run, *cluster.View, plan.Step) ([]run.Obstacle, error)
 	// Guard fails when someone has taken the change back while the migration still depends on it.

@@ -160,12 +160,16 @@ func vacate(ctx context.Context, r *run.Run, name string, homeless func(*corev1.
 	if err != nil {
 		return err
 	}
-	kept := sets.New[string]()
-	for _, node := range view.NodesWhere(leaving) {
-		if len(view.Tenants(node.Name)) > 0 {
-			kept.Insert(node.Spec.ProviderID)
-		}
+	occupied := view.NodesWhere(func(node *corev1.Node) bool { return leaving(node) && len(view.Tenants(node.Name)) > 0 })
+	// The next drain notes their pods' health anew.
+	if err := r.Cluster.ChangeNodes(ctx, occupied, func(node *corev1.Node) bool {
+		noted := lo.HasKey(node.Annotations, cluster.EvictingMark)
+		delete(node.Annotations, cluster.EvictingMark)
+		return noted
+	}); err != nil {
+		return err
 	}
+	kept := sets.New(lo.Map(occupied, func(node *corev1.Node, _ int) string { return node.Spec.ProviderID })...)
 	// The others may still be terminating.
 	return removeNodes(ctx, r, name, func(node *corev1.Node) bool { return leaving(node) && !kept.Has(node.Spec.ProviderID) })
 }
@@ -183,16 +187,24 @@ func Foresee(ctx context.Context, r *run.Run, to Target) error {
 	if err != nil || !to.Undoes(plan.Cutover) {
 		return err
 	}
-	byRef := lo.KeyBy(changes, func(change rollout.Change) workload.Ref { return change.Ref })
-	unpatched := func(w *workload.Workload) bool {
-		change, found := byRef[w.Ref]
-		return found && !change.InEffect(w.Template) && !lo.HasKey(r.Left.Patches, w.Ref)
-	}
-	rolls := func(pod *corev1.Pod) bool { return unpatched(b.view.Workloads.Of(pod)) }
-	if err := move.Foresee(ctx, r, b.view, b.view.NodesWhere(leavingFor(r, to)), b.homeless, rolls); err != nil {
+	unpatched, err := foreseeVacating(ctx, r, b.view, changes, b.homeless, leavingFor(r, to))
+	if err != nil {
 		return err
 	}
 	b.notePinned(func(w *workload.Workload) bool { return unpatched(w) && !lo.HasKey(r.Left.Pods, w.Ref) })
 	b.noteKept()
 	return nil
+}
+
+// foreseeVacating notes what vacate would leave, once those of the changes that are safe have been made. It returns a test for their workloads.
+func foreseeVacating(
+	ctx context.Context, r *run.Run, view *cluster.View, changes []rollout.Change, homeless func(*corev1.PodSpec) bool, leaving func(*corev1.Node) bool,
+) (unpatched func(*workload.Workload) bool, err error) {
+	byRef := lo.KeyBy(changes, func(change rollout.Change) workload.Ref { return change.Ref })
+	unpatched = func(w *workload.Workload) bool {
+		change, found := byRef[w.Ref]
+		return found && !change.InEffect(w.Template) && !lo.HasKey(r.Left.Patches, w.Ref)
+	}
+	rolls := func(pod *corev1.Pod) bool { return unpatched(view.Workloads.Of(pod)) }
+	return unpatched, move.Foresee(ctx, r, view, view.NodesWhere(leaving), homeless, rolls)
 }

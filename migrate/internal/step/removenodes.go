@@ -13,6 +13,7 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/move"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/rollout"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
@@ -36,10 +37,19 @@ var removeTaintedNodes = Kind{
 		return changes, nil
 	},
 	Do: func(ctx context.Context, r *run.Run, _ plan.Step) error {
-		// The pools are open, and take any pod.
-		return vacate(ctx, r, "the tainted nodes", func(*corev1.PodSpec) bool { return false }, taintedByUs(ourPools(r.Journal)))
+		return vacate(ctx, r, "the tainted nodes", neverHomeless, taintedByUs(ourPools(r.Journal)))
+	},
+	Foresee: func(ctx context.Context, r *run.Run, view *cluster.View) error {
+		changes, err := rollout.Undoing(r.Journal, isShiftEdit)
+		if err == nil {
+			_, err = foreseeVacating(ctx, r, view, changes, neverHomeless, taintedByUs(ourPools(r.Journal)))
+		}
+		return err
 	},
 }
+
+// neverHomeless holds going forward: the pools are open, and take any pod.
+func neverHomeless(*corev1.PodSpec) bool { return false }
 
 func taintedByUs(pools []string) func(*corev1.Node) bool {
 	return func(node *corev1.Node) bool {

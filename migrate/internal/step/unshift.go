@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/rollout"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
@@ -39,6 +40,13 @@ var unshiftWorkloads = Kind{
 			return err
 		}
 		return rollout.Unpatch(ctx, r, changes)
+	},
+	Foresee: func(ctx context.Context, r *run.Run, view *cluster.View) error {
+		changes, err := rollout.Undoing(r.Journal, isShiftEdit)
+		if err != nil {
+			return err
+		}
+		return rollout.Foresee(ctx, r, view, changes)
 	},
 	Lapse: Harmless,
 }
