@@ -172,20 +172,20 @@ func TestABlockedNodeKeepsServing(t *testing.T) {
 	})
 }
 
-// localOnEachNode adds a Deployment with a PDB behind a Local Service. On two nodes of group a, each has one of its pods.
-func localOnEachNode(c *fixtures.Cluster, name string) *corev1.Service {
-	c.AddPDB(c.AddDeployment(fixtures.Workload{Name: name, Replicas: 2, NodeSelector: map[string]string{"team": "a"}, OnePerNode: true}), name, 1)
-	return addBalancer(c, name, corev1.ServiceExternalTrafficPolicyLocal)
-}
-
-func twoEmptyNodes() *fixtures.Cluster {
+// behindBalancers has two nodes, each with a pod of edge, whose traffic policy is Local, and one of api.
+func behindBalancers(t *testing.T, apiPolicy corev1.ServiceExternalTrafficPolicy) (sc scene, edge, api *corev1.Service) {
 	c := fullGroups(0)
-	c.AddGroup(fixtures.Group{Name: "a", Nodes: 2, Max: 6, Labels: map[string]string{"team": "a"}, Zones: []string{"us-east-1a"}})
-	return c
+	c.AddGroup(fixtures.Group{Name: "apps", Nodes: 2, Max: 8, Zones: []string{"us-east-1a"}})
+	c.AddDaemonSet(fixtures.Workload{Name: "logs"})
+	for _, name := range []string{"edge", "api"} {
+		c.AddPDB(c.AddDeployment(fixtures.Workload{Name: name, Replicas: 2, Group: "apps", OnePerNode: true}), name, 1)
+	}
+	edge, api = addBalancer(c, "edge", corev1.ServiceExternalTrafficPolicyLocal), addBalancer(c, "api", apiPolicy)
+	return newScene(t, c, byCordon), edge, api
 }
 
-func (s *simulated) allowNoDisruption(pdb string) {
-	patch := []byte(`{"spec":{"maxUnavailable":0}}`)
+func (s *simulated) allowDisruptions(pdb, pods string) {
+	patch := []byte(`{"spec":{"maxUnavailable":` + pods + `}}`)
 	must(s.Connect().Kube.PolicyV1().PodDisruptionBudgets("default").Patch(s.t.Context(), pdb, types.MergePatchType, patch, metav1.PatchOptions{}))
 }
 
@@ -194,14 +194,13 @@ func (s *simulated) healthyTargets(service *corev1.Service) int {
 }
 
 func TestANodeWhosePodCannotLeaveAfterAllServesAgain(t *testing.T) {
-	c := twoEmptyNodes()
-	service := localOnEachNode(c, "edge")
+	sc, service, _ := behindBalancers(t, corev1.ServiceExternalTrafficPolicyCluster)
 	for name, tc := range map[string]struct{ before, do command }{
 		"drain":    {through(plan.Cutover), through(plan.Drain)},
 		"rollback": {through(plan.Drain), backTo("")},
 	} {
 		t.Run(name, func(t *testing.T) {
-			drainScene(t, c, byCordon, 5).play(t, func(s *simulated) {
+			sc.play(t, func(s *simulated) {
 				s.run(tc.before)
 				s.settled()
 				var excluded time.Time
@@ -209,7 +208,7 @@ func TestANodeWhosePodCannotLeaveAfterAllServesAgain(t *testing.T) {
 				operator.After = func(string) {
 					if excluded.IsZero() && len(s.excludedNodes()) > 0 {
 						excluded = time.Now()
-						s.allowNoDisruption("edge")
+						s.allowDisruptions("edge", "0")
 					}
 				}
 				s.failedWith(s.runAs(operator, migrate.Options{}, tc.do), "PDB default/edge allows no disruption")
@@ -222,9 +221,8 @@ func TestANodeWhosePodCannotLeaveAfterAllServesAgain(t *testing.T) {
 }
 
 func TestADrainThatGivesUpLeavesNoPodWithoutTraffic(t *testing.T) {
-	c := twoEmptyNodes()
-	service := localOnEachNode(c, "edge")
-	drainScene(t, c, byCordon, 5).play(t, func(s *simulated) {
+	sc, service, _ := behindBalancers(t, corev1.ServiceExternalTrafficPolicyCluster)
+	sc.play(t, func(s *simulated) {
 		s.run(through(plan.Cutover))
 		s.SlowDeregistration(24 * time.Hour)
 		s.failedWith(s.runAs(s.Connect(), withinAMinute, through(plan.Drain)), "is draining node")
@@ -232,33 +230,6 @@ func TestADrainThatGivesUpLeavesNoPodWithoutTraffic(t *testing.T) {
 			s.t.Errorf("the targets are %v", s.Targets(service))
 		}
 	})
-}
-
-func TestARollbackLeavesItsLeftoversTheirTraffic(t *testing.T) {
-	for name, tc := range map[string]struct {
-		policy corev1.ServiceExternalTrafficPolicy
-		left   []string
-	}{
-		"the other pods move": {corev1.ServiceExternalTrafficPolicyCluster, []string{"stuck"}},
-		// To move edge, the nodes would have to leave the load balancer of stuck too.
-		"the other pods stay beside a Local one": {corev1.ServiceExternalTrafficPolicyLocal, []string{"edge", "stuck"}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			c := twoEmptyNodes()
-			localOnEachNode(c, "edge")
-			stuck := localOnEachNode(c, "stuck")
-			stuck.Spec.ExternalTrafficPolicy = tc.policy
-			drainScene(t, c, byCordon, 5).play(t, func(s *simulated) {
-				s.run(through(plan.Drain))
-				s.allowNoDisruption("stuck")
-				s.settled()
-				s.failedWith(s.runAs(s.behind(stuck, 2), migrate.Options{}, backTo("")), "PDB default/stuck allows no disruption")
-				if left, excluded := s.onPools(), s.excludedNodes(); !lo.ElementsMatch(left, tc.left) || len(excluded) > 0 {
-					s.t.Errorf("%v are left, and %v excluded", left, excluded)
-				}
-			})
-		})
-	}
 }
 
 // onlyOldNodes has the load balancer take none of Karpenter's nodes.

@@ -9,8 +9,6 @@ import (
 	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
@@ -19,30 +17,10 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 )
 
-// behindBalancers has two nodes, each with a pod of edge, whose traffic policy is Local, and one of api.
-func behindBalancers(t *testing.T, apiPolicy corev1.ServiceExternalTrafficPolicy) (sc scene, edge, api *corev1.Service) {
-	c := fullGroups(0)
-	c.AddGroup(fixtures.Group{Name: "apps", Nodes: 2, Max: 8, Zones: []string{"us-east-1a"}})
-	c.AddDaemonSet(fixtures.Workload{Name: "logs"})
-	for _, name := range []string{"edge", "api"} {
-		c.AddPDB(c.AddDeployment(fixtures.Workload{Name: name, Replicas: 2, Group: "apps", OnePerNode: true}), name, 1)
-	}
-	edge, api = addBalancer(c, "edge", corev1.ServiceExternalTrafficPolicyLocal), addBalancer(c, "api", apiPolicy)
-	return newScene(t, c, byCordon), edge, api
-}
-
-func (s *simulated) allowDisruptions(pdb, pods string) {
-	patch := []byte(`{"spec":{"maxUnavailable":` + pods + `}}`)
-	must(s.Connect().Kube.PolicyV1().PodDisruptionBudgets("default").Patch(s.t.Context(), pdb, types.MergePatchType, patch, metav1.PatchOptions{}))
-	time.Sleep(time.Minute)
-}
-
-func (s *simulated) assertTargets(service *corev1.Service, nodes []string) {
-	s.t.Helper()
-	for _, node := range nodes {
-		if state := s.Targets(service)[node]; state != elbtypes.TargetHealthStateEnumHealthy {
-			s.t.Errorf("node %s is a target of %s that is %q", node, service.Name, state)
-		}
+func allowing(pdb, disruptions string) func(*simulated) {
+	return func(s *simulated) {
+		s.allowDisruptions(pdb, disruptions)
+		time.Sleep(time.Minute)
 	}
 }
 
@@ -51,14 +29,18 @@ func TestANodeThatStaysReturnsToItsLoadBalancers(t *testing.T) {
 	var parked *simulation.Moment
 	sc.play(t, func(s *simulated) {
 		s.run(through(plan.Finalize))
-		s.allowDisruptions("api", "0")
+		allowing("api", "0")(s)
 		s.failedWith(s.runAs(s.behind(edge, 1), migrate.Options{}, backTo("")), "but for 1 workload", "PDB default/api allows no disruption")
 		time.Sleep(simulation.Deregistration)
-		s.assertTargets(api, s.nodesOfPods("api-"))
+		for _, node := range s.nodesOfPods("api-") {
+			if state := s.Targets(api)[node]; state != elbtypes.TargetHealthStateEnumHealthy {
+				s.t.Errorf("node %s stays, as a target that is %q", node, state)
+			}
+		}
 		if onPools := s.onPools(); !slices.Equal(onPools, []string{"api"}) {
 			s.t.Errorf("%v are on the pools, and edge could have moved", onPools)
 		}
-		s.allowDisruptions("api", "1")
+		allowing("api", "1")(s)
 		parked = s.Save()
 	})
 	if t.Failed() {
@@ -80,13 +62,12 @@ func TestALocalPodThatStaysIsNeverCutOff(t *testing.T) {
 	sc.play(t, func(s *simulated) {
 		s.run(through(plan.Finalize))
 		c := mishap{
-			happen: func(s *simulated) { s.allowDisruptions("api", "0") }, mend: func(s *simulated) { s.allowDisruptions("api", "1") },
+			happen: allowing("api", "0"), mend: allowing("api", "1"),
 			stuck: []string{"api", "edge"}, says: []string{"which would cut off pod default/api-", "To free it: free Deployment/default/api"},
 		}
 		c.rollBack(s)
-		s.assertTargets(api, s.nodesOfPods("api-"))
-		if s.said("to leave the load balancer") || s.said("is draining node") {
-			s.t.Error("a node was excluded for a while")
+		if s.healthyTargets(api) != 2 || s.said("is draining node") || s.said("is still a target") {
+			s.t.Errorf("a node was excluded, and the targets are %v", s.Targets(api))
 		}
 		c.free(s, backTo(""))
 		s.assertAsItBegan()
