@@ -2,7 +2,9 @@ package migrate_test
 
 import (
 	"errors"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -135,10 +137,16 @@ type mishap struct {
 	meanwhile, mend func(*simulated)
 }
 
+var podSuffixesAndCounts = regexp.MustCompile(`-\w+-\d+|\d+`)
+
+func gist(text string) string { return podSuffixesAndCounts.ReplaceAllString(text, "") }
+
 // passOver checks that the dry run foresees the leftovers, and that the command then leaves and names the same.
 func (c mishap) passOver(s *simulated, do command, foresee func(*migrate.Migration) ([]migrate.Leftover, error)) []migrate.Leftover {
 	s.t.Helper()
-	c.happen(s)
+	if c.happen != nil {
+		c.happen(s)
+	}
 	var foreseen []migrate.Leftover
 	operator := s.Connect()
 	operator.After = func(write string) { s.t.Errorf("the dry run made the write %q", write) }
@@ -157,6 +165,13 @@ func (c mishap) passOver(s *simulated, do command, foresee func(*migrate.Migrati
 	patches := lo.CountBy(s.events, func(event string) bool { return strings.Contains(event, "keeps a harmless patch") })
 	if !lo.ElementsMatch(namesOf(left, false), c.stuck) || patches != len(c.patched) {
 		s.t.Fatalf("it should leave %v and the patches of %v, and ended with: %v", c.stuck, c.patched, err)
+	}
+	for _, l := range left {
+		// A pod may get to leave a node after all, but none stays where the dry run did not say.
+		like, _ := lo.Find(foreseen, func(other migrate.Leftover) bool { return other.Workload == l.Workload })
+		if l.Fix == "" || gist(like.Fix) != gist(l.Fix) || !lo.Every(like.Nodes, l.Nodes) || !slices.Equal(like.Pools, l.Pools) {
+			s.t.Errorf("the dry run foresaw\n%s\nand the run left\n%s", like, l)
+		}
 	}
 	for _, phrase := range slices.Concat(c.says, lo.Map(c.patched, func(name string, _ int) string { return name + " keeps a harmless patch" })) {
 		if !s.said(phrase) {
@@ -272,6 +287,13 @@ func limiting(namespace, pods string) func(*simulated) {
 	return func(s *simulated) { s.limitPods(namespace, pods) }
 }
 
+// fillingQuota allows the pods that run now, and no more.
+func fillingQuota(s *simulated) {
+	s.limitPods("default", strconv.Itoa(lo.CountBy(s.Snapshot().Kubernetes.Pods, func(pod *corev1.Pod) bool { return pod.Namespace == "default" })))
+}
+
+const noQuotaLeft = "ResourceQuota default/budget has no room for a new pod"
+
 func anIllPodOf(name string) func(*simulated) {
 	return func(s *simulated) { s.sicken(name, s.firstPodOf(name)) }
 }
@@ -318,7 +340,7 @@ func TestARollbackPassesOverWhatCannotMove(t *testing.T) {
 		"an ill pod, with no patch":          {after: plan.Finalize, happen: anIllPodOf("plain"), recovers: []string{"plain"}},
 		"no new pod starts, with a patch":    noNewPodStarts(plan.Drain),
 		"no new pod starts, with no patch":   noNewPodStarts(plan.Finalize),
-		"a bad release that leaves it whole": {after: "shift-1", happen: badReleaseOf("plain"), patched: []string{"plain"}},
+		"a bad release that leaves it whole": {after: "shift-1", happen: badReleaseOf("plain"), patched: []string{"plain"}, says: []string{"rollout undo"}},
 		"a bad release that uses up its PDB": {
 			after: plan.Drain, happen: badReleaseOf("api"), stuck: []string{"api"}, says: []string{"stuck on a release that does not start, with 3 of 4 pods ready"},
 		},
@@ -334,6 +356,7 @@ func TestARollbackPassesOverWhatCannotMove(t *testing.T) {
 			s.deployCopy("api", "plain", func(d *appsv1.Deployment) { d.Spec.Template.Spec.Affinity, d.Spec.Template.Spec.Tolerations = nil, nil })
 		}},
 		"a quota with room": {after: plan.Drain, happen: limiting("default", "30")},
+		"a full quota":      {after: plan.Drain, happen: fillingQuota, patched: []string{"web", "api", "plain"}, says: []string{noQuotaLeft}},
 		"a full quota that stops a surge": {
 			after: plan.Finalize, happen: limiting("team", "1"), stuck: []string{"admin"},
 			says: []string{"ResourceQuota team/budget has no room for a new pod (pods: 1 used of 1)"},
@@ -351,7 +374,7 @@ func TestARollbackPassesOverWhatCannotMove(t *testing.T) {
 			mend: func(s *simulated) {
 				// The printed commands free the nodes. The patches wait for the exemption.
 				s.pasteFixes()
-				mishap{happen: func(*simulated) {}, patched: lo.Without(everyone, "queue")}.rollBack(s)
+				mishap{patched: lo.Without(everyone, "queue")}.rollBack(s)
 				s.Enforce(nil)
 			},
 		},
@@ -445,13 +468,14 @@ func TestFinalizePassesOverWhatCannotMove(t *testing.T) {
 	for name, c := range map[string]mishap{
 		"scaled beyond our PDB":              {happen: scaledTo8("web")},
 		"scaled beyond its own PDB":          {happen: scaledTo8("api"), patched: []string{"api"}, says: []string{"PDB default/api allows 1"}},
-		"paused":                             {happen: pausing("web"), patched: []string{"web"}},
+		"paused":                             {happen: pausing("web"), patched: []string{"web"}, says: []string{"it is paused"}},
 		"an ill pod, with a patch":           {happen: anIllPodOf("plain"), recovers: []string{"plain"}},
 		"an ill pod, with no patch":          {happen: anIllPodOf("queue"), mend: func(s *simulated) { s.paste("kubectl delete pod/queue-0 -n default") }},
 		"no new pod starts":                  noNewPodStarts(plan.Drain),
-		"a bad release that leaves it whole": {happen: badReleaseOf("plain"), patched: []string{"plain"}},
+		"a bad release that leaves it whole": {happen: badReleaseOf("plain"), patched: []string{"plain"}, says: []string{"rollout undo"}},
 		"a bad release that uses up its PDB": {happen: badReleaseOf("api"), stuck: []string{"api"}, says: []string{"stuck on a release that does not start"}},
 		"a gained volume":                    {happen: gainingAVolume, patched: []string{"plain"}, says: []string{"only one node can attach"}},
+		"a full quota":                       {happen: fillingQuota, patched: []string{"web", "api", "plain"}, says: []string{noQuotaLeft}},
 		"an exceeded quota":                  {happen: limiting("default", "3"), stuck: []string{"web", "api", "plain"}, says: []string{"ResourceQuota default/budget"}},
 		"a small quota on placeholders":      {happen: limiting(plan.Namespace, "2"), patched: []string{"api", "web"}, says: []string{"exceeded quota: budget"}},
 	} {

@@ -15,6 +15,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
 	"github.com/karpentermigrate/karpenter-migrate/migrate"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 // sicken has the first of a workload's pods that matches fail its readiness probe. No later pod that matches gets ready.
@@ -45,18 +46,42 @@ func (s *simulated) firstPodOf(name string) func(*corev1.Pod) bool {
 
 func anyPod(*corev1.Pod) bool { return true }
 
+// unwellFromTheStart plans with plain at 1 of 2 pods ready, and applies through the phase. No new pod of it starts.
+func unwellFromTheStart(s *simulated, phase string) (fix func()) {
+	fix = s.sicken("plain", anyPod)
+	s.planAgain()
+	s.run(through(phase))
+	d := must(s.Connect().Kube.AppsV1().Deployments("default").Get(s.t.Context(), "plain", metav1.GetOptions{}))
+	if d.Status.ReadyReplicas != 1 || workload.Tolerate.In(&d.Spec.Template) {
+		s.t.Fatalf("plain should be unwell and unpatched, and is %s", asJSON(d))
+	}
+	return fix
+}
+
 func TestAWorkloadThatWasUnwellBeforePlanningStopsNoRollback(t *testing.T) {
 	newScene(t, troubled(), troubledWave).play(t, func(s *simulated) {
-		fix := s.sicken("plain", anyPod)
-		s.planAgain()
-		// Whether or not the wave gets through, the rollback has to.
-		_ = s.runAs(s.Connect(), migrate.Options{}, through("shift-1"))
-		if _, err := s.promptly(backTo("")); err != nil || s.said("fix the new pods") {
-			s.t.Errorf("the rollback blamed new pods, or ended with: %v", err)
+		fix := unwellFromTheStart(s, plan.Cutover)
+		if (mishap{}).rollBack(s); s.said("fix the new pods") {
+			s.t.Error("the rollback blamed new pods")
 		}
 		fix()
 		time.Sleep(time.Minute)
 		s.assertAsItBegan()
+	})
+}
+
+func TestAWorkloadThatWasUnwellBeforePlanningStopsNoFinalize(t *testing.T) {
+	newScene(t, troubled(), troubledWave).play(t, func(s *simulated) {
+		// A drain would stop for it, so it has a good spell then.
+		unwellFromTheStart(s, plan.Cutover)()
+		s.run(through(plan.Drain))
+		fix := s.sicken("plain", anyPod)
+		if (mishap{}).finalize(s); s.said("fix the new pods") || !s.said("Phase finalize is done") {
+			s.t.Error("finalize should pass over a workload that it has nothing to take out of")
+		}
+		fix()
+		s.run(through(plan.Retire))
+		s.assertRetired()
 	})
 }
 

@@ -47,6 +47,8 @@ func Vacate(ctx context.Context, r *run.Run, name string, fleet Fleet, homeless 
 		return failure
 	}
 	first := blocked.Obstacles[0]
+	// A rollout that has stalled moves nothing, so its workload is judged like any other.
+	clear(l.rolling)
 	for _, n := range l.nodes {
 		for _, held := range l.staying(view, n.Node, view.Tenants(n.Name)) {
 			l.note(view, held.pod, held.why)

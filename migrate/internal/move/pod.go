@@ -130,6 +130,10 @@ func (l *loop) cannotRoll(w *workload.Workload, pod *corev1.Pod, change rollout.
 	if change.InEffect(w.Template) {
 		return run.Obstacle{}, false
 	}
+	// The release may not start, and `kubectl rollout undo` would then take back only our revision.
+	if rollout.Rolling(w) {
+		return rollout.MidRelease(w), true
+	}
 	surge, _, _ := w.Rollout()
 	if obstacle, refused := l.quotas.RefuseSurge(pod); refused && surge > 0 {
 		obstacle.What = "pod " + cluster.PodName(pod) + " can only go once another runs beside it, and " + obstacle.What

@@ -143,7 +143,7 @@ func (u unpatcher) advance(ctx context.Context, view *cluster.View, removal *rem
 		}
 	}
 	if !begun && !removal.InEffect(w.Template) && releasing(w, removal.Change) {
-		removal.obstacles = []run.Obstacle{{What: w.Ref.String() + " is in the middle of a release", Fix: "let it finish", Weight: 3 * (len(w.Pods) + 1)}}
+		removal.obstacles = []run.Obstacle{MidRelease(w)}
 		return nil
 	}
 	if removal.obstacles, err = u.Advance(ctx, view, removal.Change); err != nil {
@@ -175,6 +175,14 @@ func releasing(w *workload.Workload, change Change) bool {
 	_, unwell := run.Unwell(w)
 	return restarts(w) && Rolling(w) && !unwell && slices.ContainsFunc(w.Pods, isStarting) &&
 		slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return workload.IsReady(pod) && !change.Reached(pod) })
+}
+
+// MidRelease is the obstacle of a rollout that waits for someone else's. It weighs more than any stage of its own.
+func MidRelease(w *workload.Workload) run.Obstacle {
+	return run.Obstacle{
+		What: w.Ref.String() + " is in the middle of a release", Fix: "let it finish, which " + run.Kubectl(w.Ref, "rollout status") + " waits for",
+		Weight: 3 * (len(w.Pods) + 1),
+	}
 }
 
 // follow stops waiting for a rollout that is known not to finish. Going forward, one that makes a whole workload unwell stops the run.

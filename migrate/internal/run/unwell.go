@@ -52,7 +52,7 @@ func Unwell(w *workload.Workload) (Obstacle, bool) {
 	obstacle := Obstacle{What: fmt.Sprintf("%s has %d of %d pods ready", w.Ref, w.Ready(), w.Replicas), Lasting: true}
 	switch {
 	case !ails:
-	case BadRelease(w):
+	case BadRelease(w) && !ofOurRevision(w, pod):
 		obstacle.What = fmt.Sprintf("%s is stuck on a release that does not start, with %d of %d pods ready", w.Ref, w.Ready(), w.Replicas)
 		obstacle.Fix = "fix the release, or take it back with " + Kubectl(w.Ref, "rollout undo")
 		if w.Ref.Kind == workload.StatefulSet {
@@ -75,6 +75,20 @@ func BadRelease(w *workload.Workload) bool {
 	}
 	return w.Scalable() && w.Ready() > 0 && slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool {
 		return Ails(pod) && !slices.ContainsFunc(w.Pods, func(other *corev1.Pod) bool { return workload.IsReady(other) && revision(other) == revision(pod) })
+	})
+}
+
+// ofOurRevision reports whether the pod has the images of one that serves, and other edits of ours.
+// Its revision is then no release, and undoing it would only bring those edits back. A redeploy alone may drop the toleration.
+func ofOurRevision(w *workload.Workload, pod *corev1.Pod) bool {
+	has := func(pod *corev1.Pod, edit workload.Edit) bool {
+		return edit.In(&corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec})
+	}
+	return slices.ContainsFunc(w.Pods, func(other *corev1.Pod) bool {
+		return workload.IsReady(other) &&
+			slices.EqualFunc(pod.Spec.Containers, other.Spec.Containers, func(a, b corev1.Container) bool { return a.Image == b.Image }) &&
+			slices.ContainsFunc([]workload.Edit{workload.Prefer, workload.Pin, workload.Roll, workload.DoNotDisrupt},
+				func(edit workload.Edit) bool { return has(pod, edit) != has(other, edit) })
 	})
 }
 
