@@ -131,6 +131,9 @@ func (m *mover) advance(ctx context.Context, view *cluster.View, w *workload.Wor
 	}
 	a.last = pod
 	switch {
+	case w.DrainMove() != workload.Evict:
+		// It has been scaled down, or changed, since the plan gave it a rollout.
+		return nil, m.giveUp(ctx, a, "it is its only replica, or has to run to its end")
 	case notReady(w) > 0:
 		return nil, m.giveUp(ctx, a, "not all of its pods are ready")
 	case pod.hard && a.evictions >= w.Replicas:
