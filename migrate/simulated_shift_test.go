@@ -114,26 +114,44 @@ func TestASoftSpreadDoesNotKeepPodsOnOldNodes(t *testing.T) {
 	})
 }
 
-func TestAStragglerIsMoved(t *testing.T) {
-	newScene(t, toShift(fixtures.Workload{Name: "web", Replicas: 3}), "").play(t, func(s *simulated) {
-		cordon := func(cordoned bool) {
-			for _, node := range s.Snapshot().Kubernetes.Nodes {
-				if node = node.DeepCopy(); cluster.PoolOf(node) != "" {
-					node.Spec.Unschedulable, node.ResourceVersion = cordoned, ""
-					must(s.Connect().Kube.CoreV1().Nodes().Update(s.t.Context(), node, metav1.UpdateOptions{}))
-				}
+// shiftWithAStraggler closes the new nodes just as web's first new pod is scheduled.
+func (s *simulated) shiftWithAStraggler() {
+	cordon := func(cordoned bool) {
+		for _, node := range s.Snapshot().Kubernetes.Nodes {
+			if node = node.DeepCopy(); cluster.PoolOf(node) != "" {
+				node.Spec.Unschedulable, node.ResourceVersion = cordoned, ""
+				must(s.Connect().Kube.CoreV1().Nodes().Update(s.t.Context(), node, metav1.UpdateOptions{}))
 			}
 		}
-		// The new nodes are closed just as the first new pod is scheduled.
-		lo.Must0(s.runMeanwhile(through("shift-1"), "patch deployments/default/web", 0, func() {
-			cordon(true)
-			time.Sleep(time.Second)
-			cordon(false)
-		}))
+	}
+	lo.Must0(s.runMeanwhile(through("shift-1"), "patch deployments/default/web", 0, func() {
+		cordon(true)
+		time.Sleep(time.Second)
+		cordon(false)
+	}))
+}
+
+func TestAStragglerIsMoved(t *testing.T) {
+	newScene(t, toShift(fixtures.Workload{Name: "web", Replicas: 3}), "").play(t, func(s *simulated) {
+		s.shiftWithAStraggler()
 		s.assertOnKarpenter("web", 3)
 		if !s.said("to bring Deployment/default/web onto Karpenter's nodes") {
 			s.t.Error("no straggler was evicted")
 		}
+	})
+}
+
+func TestAStragglerThatIsTheOnlyReplicaIsNotEvicted(t *testing.T) {
+	newScene(t, toShift(fixtures.Workload{Name: "web", Replicas: 3}), "").play(t, func(s *simulated) {
+		s.run(through(plan.Coexist))
+		s.mergeIntoDeployment("default", "web", `{"spec":{"replicas":1}}`)
+		s.settled()
+		s.shiftWithAStraggler()
+		if s.said("evicted pod") || !s.said("could not bring Deployment/default/web onto Karpenter's nodes") {
+			s.t.Error("it should have been named, and left to the drain")
+		}
+		s.run(through(plan.Finalize))
+		s.assertOnKarpenter("web", 1)
 	})
 }
 
@@ -210,6 +228,29 @@ func TestAnUnwellCanaryIsPassedOverAndAnotherStandsIn(t *testing.T) {
 			s.settled()
 		})
 	}
+}
+
+func TestACanaryThatIsTakenBackProvesNothing(t *testing.T) {
+	c := toShift(fixtures.Workload{Name: "canary", Replicas: 2}, fixtures.Workload{Name: "small", Replicas: 3},
+		fixtures.Workload{Name: "medium", Replicas: 4}, fixtures.Workload{Name: "big", Replicas: 5})
+	newScene(t, c, "").play(t, func(s *simulated) {
+		s.run(through(plan.Coexist))
+		// No shifted pod starts, and two owners answer by deploying what they had.
+		s.NeverReady(func(pod *corev1.Pod) bool {
+			return pod.Namespace == "default" && workload.Tolerate.In(&corev1.PodTemplateSpec{Spec: pod.Spec})
+		})
+		operator, seen := s.Connect(), map[string]bool{}
+		operator.After = func(write string) {
+			if name := strings.TrimPrefix(write, "patch deployments/default/"); (name == "canary" || name == "small") && !seen[name] {
+				seen[name] = true
+				time.AfterFunc(time.Minute, func() { s.mergeIntoDeployment("default", name, dropShift) })
+			}
+		}
+		s.failedWith(s.runAs(operator, migrate.Options{}, through("shift-2")), "Deployment/default/medium is rolling out")
+		if big, _ := s.deployed("big"); workload.Tolerate.In(big.Template) {
+			s.t.Error("the rest of the wave followed, though no workload has run on the new nodes")
+		}
+	})
 }
 
 func TestTheSoakAsksOnlyForWhatThereWasBefore(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/rollout"
@@ -55,25 +56,29 @@ func shifts(p *plan.Plan, step plan.Step, phase string) []rollout.Change {
 	return changes
 }
 
+// doShift sends the workloads of a later wave one at a time for as long as no canary has proved the new nodes.
 func doShift(ctx context.Context, r *run.Run, step plan.Step) error {
-	view, err := r.Cluster.View(ctx)
-	if err != nil {
-		return err
-	}
-	changes := shifts(r.Plan, step, r.Phase)
-	if at := standInCanary(r, view, changes); at >= 0 {
-		r.Say("no earlier wave has shifted a workload, so %s goes first, as the canary", changes[at].Ref)
+	changes, canaries := shifts(r.Plan, step, r.Phase), earlierWaves(r)
+	for len(canaries) > 0 && len(changes) > 1 {
+		view, err := r.Cluster.View(ctx)
+		if err != nil {
+			return err
+		}
+		at := smallestHealthy(view, changes)
+		if at < 0 || slices.ContainsFunc(canaries, func(ref workload.Ref) bool { return provesNodes(view, view.Workloads.Get(ref)) }) {
+			break
+		}
+		r.Say("no shifted workload runs on the new nodes, so %s goes first, as the canary", changes[at].Ref)
 		if err := rollout.Shift(ctx, r, changes[at:at+1]); err != nil {
 			return err
 		}
+		canaries = append(canaries, changes[at].Ref)
 		changes = slices.Delete(changes, at, at+1)
 	}
 	return rollout.Shift(ctx, r, changes)
 }
 
-// standInCanary picks the smallest healthy workload of a later wave, if all of those before it were passed over. Otherwise it is -1.
-func standInCanary(r *run.Run, view *cluster.View, changes []rollout.Change) int {
-	var earlier []workload.Ref
+func earlierWaves(r *run.Run) (earlier []workload.Ref) {
 	for _, phase := range r.Plan.Phases[:r.Plan.PhaseIndex(r.Phase)] {
 		for _, step := range phase.Steps {
 			if step.Kind == plan.ShiftWorkloads {
@@ -81,9 +86,19 @@ func standInCanary(r *run.Run, view *cluster.View, changes []rollout.Change) int
 			}
 		}
 	}
-	if len(earlier) == 0 || len(changes) < 2 || slices.ContainsFunc(earlier, func(ref workload.Ref) bool { return rollout.Recorded(r.Journal, ref) }) {
-		return -1
-	}
+	return earlier
+}
+
+// provesNodes goes by the cluster and not the journal: a canary may have been taken back because it did not start.
+func provesNodes(view *cluster.View, w *workload.Workload) bool {
+	return w != nil && workload.Shifted(w.Template) && w.Ready() >= w.Replicas && slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool {
+		node := view.Node(pod.Spec.NodeName)
+		return node != nil && cluster.PoolOf(node) != "" && workload.IsReady(pod)
+	})
+}
+
+// smallestHealthy returns the position of the change that would make the best canary, or -1.
+func smallestHealthy(view *cluster.View, changes []rollout.Change) int {
 	at, fewest := -1, int32(math.MaxInt32)
 	for i, change := range changes {
 		if w := view.Workloads.Get(change.Ref); rollout.WhyNotShift(w, change) == "" && w.Replicas > 0 && w.Replicas < fewest {
