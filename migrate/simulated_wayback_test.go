@@ -78,6 +78,18 @@ func TestAGroupThatCannotLaunchAgainStopsTheDrain(t *testing.T) {
 	}
 }
 
+func TestARollbackStopsWhileAGroupCannotLaunch(t *testing.T) {
+	c := everyStep()
+	c.ASG("own").SuspendedProcesses = []asgtypes.SuspendedProcess{{ProcessName: aws.String("Launch")}}
+	newScene(t, c, "").play(t, func(s *simulated) {
+		s.mustRunAs(s.Connect(), migrate.Options{Ignore: []string{"way-back"}}, through(plan.Drain))
+		s.failedWith(s.runAs(s.Connect(), migrate.Options{}, backTo("")), "group own has 0 of 1 nodes ready")
+		s.mergeIntoDeployment("default", "web", `{"spec":{"replicas":12}}`)
+		s.settled()
+		s.assertOnKarpenter("web", 12)
+	})
+}
+
 func TestTheDrainsOwnSuspensionOfLaunchIsNoFault(t *testing.T) {
 	newScene(t, everyStep(), "groups: {own: {standby: 1}}").play(t, func(s *simulated) {
 		s.run(through(plan.Drain))
