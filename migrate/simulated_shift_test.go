@@ -339,3 +339,50 @@ func TestNoOldRevisionKeepsAPin(t *testing.T) {
 		})
 	}
 }
+
+func TestAHardSpreadThatHasLostItsTolerationIsNamed(t *testing.T) {
+	c := toShift(fixtures.Workload{Name: "other", Replicas: 3})
+	web := c.AddDeployment(fixtures.Workload{Name: "web", Replicas: 3, ZoneSpread: corev1.DoNotSchedule})
+	web.Spec.Template.Spec.TopologySpreadConstraints[0].TopologyKey = corev1.LabelHostname
+	newScene(t, c, "").play(t, func(s *simulated) {
+		for _, phase := range []string{plan.Coexist, "shift-1"} {
+			s.run(through(phase))
+			s.assertNextPhase("workloads", "pass", "")
+		}
+		s.mergeIntoDeployment("default", "web", dropShift)
+		s.settled()
+		s.assertNextPhase("workloads", "warn", "Deployment/default/web: Its hard spread over kubernetes.io/hostname")
+	})
+}
+
+func TestNoDefaultWaveOutrunsALoadBalancer(t *testing.T) {
+	c := toShift(fixtures.Workload{Name: "web", Replicas: 3}, fixtures.Workload{Name: "other", Replicas: 2})
+	service := addBalancer(c, "web", corev1.ServiceExternalTrafficPolicyLocal)
+	addBalancer(c, "other", corev1.ServiceExternalTrafficPolicyCluster)
+	newScene(t, c, "").play(t, func(s *simulated) {
+		if found := findingsWithCode(s.plan, "local-service-not-shifted"); len(found) != 1 || found[0].Subject != "Deployment/default/web" {
+			s.t.Errorf("the findings are %v", found)
+		}
+		ctx, stop := context.WithCancel(s.t.Context())
+		unserved := make(chan int, 1)
+		go func() {
+			seconds := 0
+			for ; ctx.Err() == nil; time.Sleep(time.Second) {
+				if _, nodes := s.deployed("web"); lo.NoneBy(nodes, func(node *corev1.Node) bool { return s.Targets(service)[node.Name] == "healthy" }) {
+					seconds++
+				}
+			}
+			unserved <- seconds
+		}()
+		err := s.runAs(s.Connect(), migrate.Options{}, through(plan.Finalize))
+		stop()
+		if seconds := <-unserved; seconds > 0 || err != nil {
+			s.t.Errorf("for %d seconds no healthy target had a pod: %v", seconds, err)
+		}
+		s.assertOnKarpenter("web", 3)
+	})
+	newScene(t, c, "waves: [{namespaces: [default]}]").play(t, func(s *simulated) {
+		s.run(through(plan.Coexist))
+		s.assertNextPhase("load-balancers", "warn", "Deployment/default/web is behind a Service with externalTrafficPolicy: Local, and its rollout in shift-1")
+	})
+}

@@ -19,6 +19,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/groups"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 const (
@@ -107,7 +108,7 @@ func (s *Set) listServices(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("listing Services, to find the nodes' load balancers: %w", err)
 	}
-	s.services = lo.Filter(lo.ToSlicePtr(list.Items), func(service *corev1.Service, _ int) bool { return mayTargetNodes(service) })
+	s.services = lo.Filter(lo.ToSlicePtr(list.Items), func(service *corev1.Service, _ int) bool { return workload.MayTargetNodes(service) })
 	slices.SortFunc(s.services, byName)
 	s.listed, s.tried = time.Now(), time.Time{}
 	s.match()
@@ -186,7 +187,7 @@ func (s *Set) match() {
 				s.balancers = append(s.balancers, b)
 			}
 		}
-		if len(s.balancers) == before && (s.targets == nil || mayBeClassic(service)) {
+		if len(s.balancers) == before && (s.targets == nil || workload.MayBeClassic(service)) {
 			s.balancers = append(s.balancers, balancer{service: service})
 		}
 	}

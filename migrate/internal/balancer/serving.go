@@ -32,14 +32,14 @@ func (s *Set) serving(view *cluster.View, b balancer, node *corev1.Node) serving
 	}
 	// Health checks learn late that a node has lost its pod.
 	pods := localPods(view, b.service, node.Name)
-	if isLocal(b.service) && len(pods) == 0 {
+	if workload.IsLocal(b.service) && len(pods) == 0 {
 		return notServing
 	}
 	if b.timed() {
 		switch {
 		case !cluster.IsReady(node) || !selectsNode(b.service, node):
 			return notServing
-		case s.isNewNode(node) || isLocal(b.service) && lo.EveryBy(pods, s.isNewPod):
+		case s.isNewNode(node) || workload.IsLocal(b.service) && lo.EveryBy(pods, s.isNewPod):
 			return starting
 		}
 		return healthy
@@ -55,7 +55,7 @@ func (s *Set) serving(view *cluster.View, b balancer, node *corev1.Node) serving
 
 // localPods returns the ready pods through which the node serves a Service whose traffic policy is Local.
 func localPods(view *cluster.View, service *corev1.Service, node string) []*corev1.Pod {
-	if !isLocal(service) {
+	if !workload.IsLocal(service) {
 		return nil
 	}
 	return lo.Filter(view.PodsOn(node), func(pod *corev1.Pod, _ int) bool { return workload.IsReady(pod) && selectsPod(service, pod) })
@@ -101,7 +101,7 @@ func (s *Set) lastServing(view *cluster.View, node *corev1.Node) (obstacles []ru
 // Fellows returns, for each Service with the traffic policy Local that the pod serves, the node's other pods that do.
 func (s *Set) Fellows(view *cluster.View, pod *corev1.Pod) (fellows [][]*corev1.Pod) {
 	for _, b := range s.balancers {
-		if !isLocal(b.service) || !workload.IsReady(pod) || !selectsPod(b.service, pod) {
+		if !workload.IsLocal(b.service) || !workload.IsReady(pod) || !selectsPod(b.service, pod) {
 			continue
 		}
 		fellows = append(fellows, slices.DeleteFunc(localPods(view, b.service, pod.Spec.NodeName), func(other *corev1.Pod) bool { return other.UID == pod.UID }))
@@ -112,7 +112,7 @@ func (s *Set) Fellows(view *cluster.View, pod *corev1.Pod) (fellows [][]*corev1.
 // IsOnlyPod reports whether some Service with the traffic policy Local has no pod but this.
 func (s *Set) IsOnlyPod(view *cluster.View, pod *corev1.Pod) bool {
 	return slices.ContainsFunc(s.balancers, func(b balancer) bool {
-		return isLocal(b.service) && selectsPod(b.service, pod) && !slices.ContainsFunc(view.Pods, func(other *corev1.Pod) bool {
+		return workload.IsLocal(b.service) && selectsPod(b.service, pod) && !slices.ContainsFunc(view.Pods, func(other *corev1.Pod) bool {
 			return other.UID != pod.UID && !workload.IsFinished(other) && selectsPod(b.service, other)
 		})
 	})
@@ -129,7 +129,7 @@ func (s *Set) Sidelined(view *cluster.View, pod *corev1.Pod) bool {
 		return true
 	}
 	return slices.ContainsFunc(s.balancers, func(b balancer) bool {
-		if !isLocal(b.service) || !selectsPod(b.service, pod) {
+		if !workload.IsLocal(b.service) || !selectsPod(b.service, pod) {
 			return false
 		}
 		state := s.serving(view, b, node)

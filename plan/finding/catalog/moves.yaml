@@ -87,6 +87,13 @@
     Argo CD and Flux undo a patch that their source does not have, which would restart
     the pods for nothing. The drain moves them by eviction, with no patch.
   fix: "To shift them, list them under waves in the config, and use `apply --gitops`."
+- code: local-service-not-shifted
+  severity: info
+  title: The default waves leave out what a load balancer reaches only on its own nodes
+  why: >-
+    A rollout can replace every pod before one new node has passed the load balancer's health
+    checks, and then no request is served. The drain waits for healthy targets.
+  fix: To shift it all the same, give it a minReadySeconds that outlasts those checks, and list it under waves in the config.
 - code: cordon-suits-better
   severity: warning
   title: The cordon strategy suits this cluster better

@@ -46,6 +46,8 @@ type Workload struct {
 	AnnotateEarly bool
 	// GetsToleration is set for a DaemonSet that coexist patches.
 	GetsToleration bool
+	// Exposures describes each of its hard spreads that would count a domain of tainted nodes alone, unless it has the toleration.
+	Exposures []string
 
 	groups, pools, otherPools placement.Answer
 	// leaves is set when it is, or was, on a group that this round moves.

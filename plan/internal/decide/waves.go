@@ -9,6 +9,7 @@ import (
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -28,8 +29,15 @@ func (p placer) assignWaves(all []*Workload) ([][]workload.Ref, []finding.Findin
 	var candidates []waves.Candidate
 	var findings []finding.Finding
 	domains, pastCutover := domains{placer: p, known: map[[2]string][]string{}}, p.pastCutover()
+	local := lo.Filter(p.Snapshot.Kubernetes.Services, func(s *corev1.Service, _ int) bool { return workload.IsLocal(s) && workload.MayTargetNodes(s) })
 	for _, w := range all {
 		exposures := domains.exposures(w)
+		if !w.patched {
+			w.Exposures = exposures
+		}
+		service, servesLocally := lo.Find(local, func(s *corev1.Service) bool {
+			return s.Namespace == w.Ref.Namespace && labels.ValidatedSetSelector(s.Spec.Selector).Matches(labels.Set(w.Template.Labels))
+		})
 		c := waves.Candidate{Workload: w.Workload, Urgent: len(exposures) > 0, Obstacle: p.shiftObstacle(w, len(exposures) > 0)}
 		switch {
 		case c.Obstacle == "" && (c.Urgent || w.patched):
@@ -38,6 +46,9 @@ func (p placer) assignWaves(all []*Workload) ([][]workload.Ref, []finding.Findin
 			findings = append(findings, finding.New("unwell-not-shifted", w.Ref.String(), "It joins no wave, because %s. It moves in the drain.", c.Obstacle))
 		case c.Obstacle == "" && len(p.Config.Waves) == 0 && w.Owner().Reverts:
 			c.Obstacle, w.leftToOwner = w.Owner().Tool+" would undo the patch", true
+		case c.Obstacle == "" && len(p.Config.Waves) == 0 && servesLocally:
+			c.Obstacle = "Service " + service.Name + " has externalTrafficPolicy: Local"
+			findings = append(findings, finding.New("local-service-not-shifted", w.Ref.String(), "It joins no wave, because %s. It moves in the drain.", c.Obstacle))
 		case c.Obstacle != "" && !pastCutover:
 			for _, exposure := range exposures {
 				findings = append(findings, finding.New("spread-counts-tainted-nodes", w.Ref.String(),

@@ -56,7 +56,7 @@ func Recheck(p *planfile.Plan, cluster *snapshot.Snapshot, phase string) ([]find
 		plan: p, phase: phase, now: now, known: lo.GroupBy(p.Findings, subjectOf), decided: lo.GroupBy(decided, subjectOf),
 		planned: lo.KeyBy(p.Workloads, func(w planfile.Workload) workload.Ref { return w.Ref }),
 	}
-	findings := slices.Concat(r.daemonSets(), r.protection(cluster.Kubernetes.PDBs), r.landings())
+	findings := slices.Concat(r.daemonSets(), r.protection(cluster.Kubernetes.PDBs), r.landings(), r.spreads())
 	return finding.Sort(lo.Reject(findings, func(f finding.Finding, _ int) bool { return r.waives(f.Code, f.Subject) })), nil
 }
 
@@ -176,6 +176,28 @@ func (r recheck) landings() (findings []finding.Finding) {
 			continue
 		}
 		findings = append(findings, f.WithFix("Plan again: a new plan gives the pools the groups' labels that workloads select. If that is not enough:\n%s", f.Fix))
+	}
+	return findings
+}
+
+// spreads warns of the hard spreads that count tainted nodes, and that no wave is still to shift: they are new, or have lost their patch.
+// It stops nothing, since the remedy that is always at hand is to go on to cutover.
+func (r recheck) spreads() (findings []finding.Finding) {
+	const code = "spread-counts-tainted-nodes"
+	at := r.plan.PhaseIndex(r.phase)
+	if at > r.plan.PhaseIndex(planfile.Cutover) || !r.usesTaintedNodes() {
+		return nil
+	}
+	for _, w := range r.now.Moves.All {
+		planned := r.planned[w.Ref]
+		toBeShifted := planned.Move == workload.Shift && r.plan.PhaseIndex(lo.FirstOrEmpty(planned.RestartsIn)) >= at
+		if len(w.Exposures) == 0 || toBeShifted || r.known.has(w.Ref.String(), code) {
+			continue
+		}
+		f := finding.New(code, w.Ref.String(), "Its hard spread over %s, and it has no toleration for them, so its new pods could stay Pending.", w.Exposures[0]).
+			WithFix("Set nodeTaintsPolicy: Honor on the constraint, or go on to cutover soon.")
+		f.Severity = finding.Warning
+		findings = append(findings, f)
 	}
 	return findings
 }
