@@ -15,7 +15,7 @@ build: ## Build bin/karpenter-migrate.
 tools: ## Install what the tests and the linter need.
 	@$(SANDBOX) --install-only >/dev/null
 	@missing=$$(for program in chromium zsh fish; do command -v $$program >/dev/null || printf '%s ' $$program; done); \
-		[ -z "$$missing" ] || { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -y -qq $$missing; } || \
+		[ -z "$$missing" ] || { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -y -qq --no-install-recommends $$missing; } || \
 		{ echo "The tests of the HTML report and of completion need these on PATH: $$missing" >&2; exit 1; }
 
 # A sandbox mostly waits, so several run at once; each takes 1 GiB. -count=1 because the test cache cannot see the built binary.
