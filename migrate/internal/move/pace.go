@@ -35,7 +35,8 @@ func (l *loop) places() int {
 		return 0
 	case time.Since(l.admitted) < batchesApart:
 		return 0
-	case free < len(l.in(queued)) && time.Since(l.wasFull) < batchFormsWithin:
+	// Only a node that is being emptied can complete the batch soon.
+	case free < len(l.in(queued)) && len(l.in(evicting, removing)) > 0 && time.Since(l.wasFull) < batchFormsWithin:
 		return free - free%batch
 	}
 	return free
