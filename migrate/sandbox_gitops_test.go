@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,10 +40,19 @@ func ownedByArgo() (*snapshot.Snapshot, error) {
 type repository struct {
 	mu     sync.Mutex
 	wanted map[string]appsv1.Deployment
+	// reverts counts the changes of others that it has put back, and committed holds what it has yet to sync.
+	reverts   map[string]int
+	committed map[string]bool
+}
+
+func (repo *repository) reverted(subject string) int {
+	repo.mu.Lock()
+	defer repo.mu.Unlock()
+	return repo.reverts[subject]
 }
 
 func (r *rig) syncFromRepository() *repository {
-	repo := &repository{wanted: map[string]appsv1.Deployment{}}
+	repo := &repository{wanted: map[string]appsv1.Deployment{}, reverts: map[string]int{}, committed: map[string]bool{}}
 	for _, deployment := range must(r.Client.AppsV1().Deployments("").List(r.t.Context(), metav1.ListOptions{})).Items {
 		if deployment.Annotations[trackingID] != "" {
 			repo.wanted["Deployment/"+deployment.Namespace+"/"+deployment.Name] = deployment
@@ -61,11 +71,15 @@ func (r *rig) syncFromRepository() *repository {
 func (repo *repository) heal(ctx context.Context, r *rig) {
 	repo.mu.Lock()
 	defer repo.mu.Unlock()
-	for _, wanted := range repo.wanted {
+	for subject, wanted := range repo.wanted {
 		api := r.Client.AppsV1().Deployments(wanted.Namespace)
 		if live, err := api.Get(ctx, wanted.Name, metav1.GetOptions{}); err == nil && !equality.Semantic.DeepEqual(live.Spec, wanted.Spec) {
 			live.Spec = wanted.Spec
-			_, _ = api.Update(ctx, live, metav1.UpdateOptions{}) // A conflict is tried again on the next turn.
+			// A conflict is tried again on the next turn.
+			if _, err := api.Update(ctx, live, metav1.UpdateOptions{}); err == nil {
+				repo.reverts[subject] += lo.Ternary(repo.committed[subject], 0, 1)
+				delete(repo.committed, subject)
+			}
 		}
 	}
 }
@@ -93,7 +107,7 @@ func (r *rig) commitWhatIsAsked(repo *repository, args ...string) (commits int) 
 			if err := json.Unmarshal(text, &patched); err != nil {
 				r.t.Error(err)
 			}
-			repo.wanted[match[1]] = patched
+			repo.wanted[match[1]], repo.committed[match[1]] = patched, true
 			repo.mu.Unlock()
 			commits++
 		}
@@ -113,9 +127,6 @@ func (r *rig) commitWhatIsAsked(repo *repository, args ...string) (commits int) 
 func TestARevertingControllerIsNeverFought(t *testing.T) {
 	r := newRig(t, ownedByArgo, "waves: [{workloads: [Deployment/default/api]}]\n")
 	before, repo := r.state(), r.syncFromRepository()
-	patches := func(name string) int {
-		return len(slices.DeleteFunc(r.Writes(), func(call sandbox.Call) bool { return call.Resource != "deployments" || call.Name != name }))
-	}
 	ca := r.plan.Autoscaler.Deployment
 	r.watched(watcher.Options{}, func() {
 		r.apply(0, "--through", "shift-1").says("Deployment/default/api has lost its shift", "Argo CD (platform)", "--gitops")
@@ -127,8 +138,9 @@ func TestARevertingControllerIsNeverFought(t *testing.T) {
 		// The revert may come during cutover, or only be seen by the next phase's preflight.
 		text, err := r.Command(applying("drain")...).CombinedOutput()
 		output{t, string(text)}.says(ca.String(), "Argo CD (platform)")
-		if err == nil || patches("api") != 1 || patches(ca.Name) != 1 || *r.asgs()["web"].DesiredCapacity < 3 {
-			t.Errorf("each change should be made once, and nothing drained: %v, %d and %d patches", err, patches("api"), patches(ca.Name))
+		shifts, stops := repo.reverted("Deployment/default/api"), repo.reverted(ca.String())
+		if err == nil || shifts != 1 || stops != 1 || *r.asgs()["web"].DesiredCapacity < 3 {
+			t.Errorf("each change should be made once, and nothing drained: %v, %d and %d reverts", err, shifts, stops)
 		}
 
 		r.commitWhatIsAsked(repo, applying("finalize")...)

@@ -55,7 +55,7 @@ func (r *rig) assertEvenOverZones(when string) {
 // The watcher fails this for any pod evicted with no room waiting, for two replicas
 // down at once, and for a restart that the plan did not announce.
 func TestKnownMishapsAreAvoided(t *testing.T) {
-	r := newRig(t, awkward, "waves: [{workloads: [Deployment/default/pinned]}]\n")
+	r := newRig(t, awkward, "waves: [{workloads: [Deployment/default/pinned, Deployment/default/zonal]}]\n")
 	before, recreated := r.state(), r.podIDs("recreate")
 	r.watched(r.asPlanned(), func() {
 		r.apply(0, "--through", "shift-1")
