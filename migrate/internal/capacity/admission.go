@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -69,9 +70,12 @@ func Try(ctx context.Context, r *run.Run, classes Classes, fencedNode string) (*
 		what, pod = "the pods that keep a workload which tolerates cordons off cordoned nodes", NewReserver(r).fenceOn(fencedNode)
 	}
 	pod.Name = "placeholder-trial"
+	tryClass := func(ctx context.Context) (*schedulingv1.PriorityClass, error) {
+		return r.Cluster.Kube.SchedulingV1().PriorityClasses().Create(ctx, ownClass(r.Plan), dryRun)
+	}
 	if classes.Own() != nil {
 		pod.Spec.PriorityClassName = ClassName
-	} else if _, err := r.Cluster.Kube.SchedulingV1().PriorityClasses().Create(ctx, ownClass(r.Plan), dryRun); isRefusal(err) && !cluster.DeniedByRBAC(err) {
+	} else if _, err := cluster.Once(ctx, tryClass); isRefusal(err) && !cluster.DeniedByRBAC(err) {
 		return &run.Obstacle{
 			What: "the API server refuses " + classSubject + ": " + err.Error(),
 			Fix:  "set placeholderLabels in the config and plan again, or create the class yourself as docs/placeholders.md shows",

@@ -89,7 +89,9 @@ func (c *Reserver) whyNoLaunch(ctx context.Context, placeholder *corev1.Pod) str
 }
 
 func (c *Reserver) lastWarning(ctx context.Context, namespace string, about func(*corev1.Event) bool) *corev1.Event {
-	events, err := c.run.Cluster.Kube.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning})
+	events, err := cluster.Once(ctx, func(ctx context.Context) (*corev1.EventList, error) {
+		return c.run.Cluster.Kube.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning})
+	})
 	if err != nil {
 		return nil
 	}

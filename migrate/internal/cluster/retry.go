@@ -89,6 +89,13 @@ func Fetch[T any](ctx context.Context, request func(context.Context) (T, error))
 	return result, err
 }
 
+// Once gives a request whose answer can be done without one try, and a deadline.
+func Once[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return request(ctx)
+}
+
 // Write is Retry for a request that changes something. The request must be safe to repeat.
 func (c *Cluster) Write(ctx context.Context, request func(context.Context) error) error {
 	return Retry(ctx, func(attempt context.Context) error {

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -42,7 +43,9 @@ const (
 
 // lastFailedCreate is replicaFailure for the controllers that report only in events.
 func (r *Run) lastFailedCreate(ctx context.Context, ref workload.Ref, since time.Time) (message string) {
-	events, err := r.Cluster.Kube.CoreV1().Events(ref.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "reason=" + failedCreate})
+	events, err := cluster.Once(ctx, func(ctx context.Context) (*corev1.EventList, error) {
+		return r.Cluster.Kube.CoreV1().Events(ref.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "reason=" + failedCreate})
+	})
 	if err != nil {
 		return "" // The obstacle only says less.
 	}
