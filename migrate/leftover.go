@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/step"
 	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
@@ -33,7 +35,7 @@ func (l Leftover) Harmless() bool { return len(l.Nodes)+len(l.Pools) == 0 }
 func (l Leftover) Headline() string {
 	var kept []string
 	if len(l.Nodes) > 0 {
-		kept = append(kept, "node "+strings.Join(l.Nodes, ", "))
+		kept = append(kept, lo.Ternary(len(l.Nodes) == 1, "node ", "nodes ")+wording.List(l.Nodes))
 	}
 	if len(l.Pools) > 0 {
 		kept = append(kept, "NodePool "+strings.Join(l.Pools, ", ")+" open")

@@ -3,6 +3,7 @@ package migrate_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -35,6 +36,8 @@ func TestARollbackNamesItsLeftoversAndThePrintedCommandsFreeThem(t *testing.T) {
 	r.kubectl("rollout", "status", "deployment/front")
 
 	causes := []string{"stuck on a release that does not start", "ResourceQuota team/budget has no room", "Deployment/default/api keeps a harmless patch: it is paused"}
+	// Until then a pod that is not ready may just be slow.
+	time.Sleep(2 * time.Minute)
 	r.writesNothing(func() {
 		r.eventually("the release to count as stuck", func() bool { return strings.Contains(r.rollback("--dry-run").text, causes[0]) })
 		t.Log(r.rollback("--dry-run", "--log-format", "json").says(causes...).says(`"level":"leftover"`, `"workload":"Deployment/team/admin"`).text)
@@ -49,7 +52,10 @@ func TestARollbackNamesItsLeftoversAndThePrintedCommandsFreeThem(t *testing.T) {
 		r.assertAutoscalers("1")
 
 		for _, match := range printedCommand.FindAllStringSubmatch(out.text[strings.LastIndex(out.text, causes[2]):], -1) {
-			if text, err := r.shell(match[1]).CombinedOutput(); err != nil {
+			// As the workloads' owner would: the migration's own role may not change a quota.
+			command := r.shell(match[1])
+			command.Env = r.Kubectl().Env
+			if text, err := command.CombinedOutput(); err != nil {
 				t.Fatalf("%s: %v\n%s", match[1], err, text)
 			}
 		}

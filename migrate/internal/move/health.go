@@ -58,9 +58,9 @@ func (l *loop) noteHealth(ctx context.Context, view *cluster.View, n *node) erro
 	})
 }
 
-// nameIfUnwell tells the operator, once, of a workload that is unwell before the drain has touched it.
+// nameIfUnwell tells the operator, once, of a workload that is unwell before the drain has touched it. A rollback proves nothing anyway.
 func (l *loop) nameIfUnwell(w *workload.Workload) {
-	if _, touched := l.before[w.Ref]; touched || l.unwell[w.Ref] {
+	if _, touched := l.before[w.Ref]; touched || l.unwell[w.Ref] || l.run.Backward {
 		return
 	}
 	if obstacle, unwell := run.Unwell(w); unwell {

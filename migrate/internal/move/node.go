@@ -130,8 +130,8 @@ func (l *loop) setAside(ctx context.Context, view *cluster.View, n *node) error 
 // name tells the operator once why the node is set aside.
 func (l *loop) name(n *node) {
 	blocker := n.blockers[0]
-	// The fix stays the same while the counts in a blocker change.
-	if n.named != blocker.Fix {
+	// The fix stays the same while the counts in a blocker change. A drain that leaves pods behind ends with their last causes.
+	if n.named != blocker.Fix && (l.leaving == nil || n.named == "") {
 		n.named = blocker.Fix
 		l.run.Warn("%s: node %s is set aside, and the others go on: %s. To unblock it: %s", l.groups[n.group].Name, n.Name, blocker.What, blocker.Fix)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/samber/lo"
@@ -215,11 +216,14 @@ func refusal(w *workload.Workload, err error) (run.Obstacle, bool) {
 }
 
 func (u unpatcher) passOver(ctx context.Context, w *workload.Workload, removal *removal, why run.Obstacle) error {
+	known := u.run.Left.Patches[w.Ref].What == why.What
 	removal.passed, removal.obstacles, u.run.Left.Patches[w.Ref] = true, nil, why
-	if removal.InEffect(w.Template) {
-		u.run.Warn("%s has no patch, and is not waited for: %s", w.Ref, why.What)
-	} else {
-		u.run.Say("%s keeps its patch for now: %s", w.Ref, why.What)
+	switch cause := strings.Replace(why.What, w.Ref.String()+" ", "it ", 1); {
+	case known:
+	case removal.InEffect(w.Template):
+		u.run.Warn("%s has no patch, and is not waited for: %s", w.Ref, cause)
+	default:
+		u.run.Say("%s keeps its patch for now: %s", w.Ref, cause)
 	}
 	return u.room.Cancel(ctx, Needs(w, removal.Change)...)
 }
