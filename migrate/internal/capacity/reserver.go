@@ -66,6 +66,8 @@ type reservation struct {
 	created time.Time
 	// standsFor is the pod that it holds room for; nil for a fence or a probe.
 	standsFor *corev1.Pod
+	// yielded is when a real pod first kept it from being released.
+	yielded time.Time
 }
 
 // NewReserver returns a Reserver that holds nothing yet.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
 // fillsWithin is how long the scheduler gets to put waiting placeholders on a node that has come up.
@@ -30,8 +31,8 @@ func (c *Reserver) Secure(ctx context.Context, view *cluster.View, needs ...Need
 		if node == nil {
 			continue
 		}
-		if c.booked.keepOut(view) {
-			return []run.Obstacle{{What: "a new pod has no node, and would take the room of pod " + cluster.PodName(need.Pod)}}, nil
+		if pod := newcomerFor(view, node); pod != nil && c.yields(need) {
+			return []run.Obstacle{{What: "pod " + cluster.PodName(pod) + " has no node, and would take the room of pod " + cluster.PodName(need.Pod)}}, nil
 		}
 		waiting := c.waiting(view)
 		if rival := rivalOn(node, waiting); rival != nil {
@@ -47,6 +48,27 @@ func (c *Reserver) Secure(ctx context.Context, view *cluster.View, needs ...Need
 		}
 	}
 	return nil, nil
+}
+
+// newcomerFor finds a real pod that waits for a launch, and could take room on the node once it is released.
+// One that has waited longer than an autoscaler takes lacks something other than room.
+func newcomerFor(view *cluster.View, node *corev1.Node) *corev1.Pod {
+	newcomer, _ := lo.Find(view.PodsOn(""), func(pod *corev1.Pod) bool {
+		if !cluster.IsUnschedulable(pod) || time.Since(pod.CreationTimestamp.Time) > autoscalerLag || followsAnother(pod) || !cluster.Suits(&pod.Spec, node) {
+			return false
+		}
+		staying := lo.Filter(view.PodsOn(node.Name), func(other *corev1.Pod, _ int) bool { return other.DeletionTimestamp == nil && !workload.IsFinished(other) })
+		return shareOf(node, append(staying, pod)...) <= 1
+	})
+	return newcomer
+}
+
+// yields reports whether the need still waits for newcomers. In a busy cluster there may always be one.
+func (c *Reserver) yields(need Need) bool {
+	held := c.held[need.key()]
+	held.yielded = cmp.Or(held.yielded, time.Now())
+	c.held[need.key()] = held
+	return time.Since(held.yielded) < c.run.Patience()
 }
 
 // waiting returns the placeholders that have no node yet.

@@ -6,9 +6,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
 )
@@ -57,6 +59,49 @@ func TestRoomIsNotReleasedToAnotherPlaceholder(t *testing.T) {
 			room.held["other"] = reservation{pod: other, created: time.Now().Add(-c.age)}
 			obstacles, err := room.Secure(t.Context(), cluster.NewView(objects), Need{Pod: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "own"}}})
 			if found := len(obstacles) > 0; err != nil || found != c.want || found && !strings.Contains(obstacles[0].What, "pod shop/other") {
+				t.Errorf("got %v, %v", obstacles, err)
+			}
+		})
+	}
+}
+
+func TestRoomIsNotReleasedToANewPodThatWaitsForALaunch(t *testing.T) {
+	cpus := func(amount string) corev1.ResourceList {
+		return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(amount)}
+	}
+	asking := func(amount string) []corev1.Container {
+		return []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: cpus(amount)}}}
+	}
+	for name, c := range map[string]struct {
+		cpu           string
+		selector      map[string]string
+		age, waited   time.Duration
+		untried, want bool
+	}{
+		"it would fit":                    {cpu: "1", want: true},
+		"it would not fit":                {cpu: "1500m"},
+		"it wants another node":           {cpu: "1", selector: map[string]string{"gpu": "true"}},
+		"the scheduler has yet to try it": {cpu: "1", untried: true},
+		"no launch has helped it":         {cpu: "1", age: time.Hour},
+		"the eviction has waited enough":  {cpu: "1", waited: 3 * time.Minute},
+	} {
+		t.Run(name, func(t *testing.T) {
+			node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "new"}, Status: corev1.NodeStatus{Allocatable: cpus("2")}}
+			tenant := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "tenant"}, Spec: corev1.PodSpec{NodeName: node.Name, Containers: asking("1")}}
+			own := tenant.DeepCopy()
+			own.ObjectMeta = metav1.ObjectMeta{Namespace: plan.Namespace, Name: "own", Labels: map[string]string{cluster.PlaceholderLabel: "own"}}
+			newcomer := &corev1.Pod{
+				ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "late", CreationTimestamp: metav1.NewTime(time.Now().Add(-c.age))},
+				Spec:       corev1.PodSpec{NodeSelector: c.selector, Containers: asking(c.cpu)},
+			}
+			if !c.untried {
+				newcomer.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse}}
+			}
+			room := NewReserver(&run.Run{Timeout: 10 * time.Minute})
+			room.held["own"] = reservation{pod: own, created: time.Now(), yielded: time.Now().Add(-c.waited)}
+			view := cluster.NewView(&snapshot.Kubernetes{Nodes: []*corev1.Node{node}, Pods: []*corev1.Pod{tenant, own, newcomer}})
+			obstacles, err := room.Secure(t.Context(), view, Need{Pod: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "own"}}})
+			if found := len(obstacles) > 0; err != nil || found != c.want || found && !strings.Contains(obstacles[0].What, "pod shop/late") {
 				t.Errorf("got %v, %v", obstacles, err)
 			}
 		})
