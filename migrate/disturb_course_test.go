@@ -113,6 +113,10 @@ func (d *disturber) play(seed int) {
 		d.fixAndRun(phase)
 	}
 	if back {
+		// It is in an incident that people reach for a rollback.
+		for range d.random.IntN(4) {
+			d.disturbWith(lo.Filter(disturbances, func(kind disturbance, _ int) bool { return kind.incident }), rollingBack, "between")
+		}
 		d.disturbed(rollingBack)
 		d.assertServing()
 		d.seen["rolled back at once"] = d.pools() == 0
@@ -192,11 +196,12 @@ func (d *disturber) disturbed(phase string) (finished bool) {
 
 func (d *disturber) disturb(phase, when string) {
 	early := when == "between" && phase != rollingBack && d.plan.PhaseIndex(phase) <= d.plan.PhaseIndex(plan.Cutover)
+	d.disturbWith(lo.Filter(disturbances, func(kind disturbance, _ int) bool { return early || !kind.beforeCutover }), phase, when)
+}
+
+func (d *disturber) disturbWith(kinds []disturbance, phase, when string) {
 	for {
-		kind := disturbances[d.random.IntN(len(disturbances))]
-		if kind.beforeCutover && !early {
-			continue
-		}
+		kind := kinds[d.random.IntN(len(kinds))]
 		if w := kind.do(d, d.pick(func(*app) bool { return true })); w != nil {
 			d.tell("%s %s: %s, %s (%d of %s)", lo.Ternary(when == "in", when, "before"), phase, kind.name, w, w.replicas(), w.image)
 			w.disturbed, d.seen[kind.name+" "+when] = true, true

@@ -25,6 +25,8 @@ type disturbance struct {
 	do func(*disturber, *app) *app
 	// beforeCutover is for one that would be the user's own mistake if no preflight came between it and the end of Cluster Autoscaler.
 	beforeCutover bool
+	// incident is for one that may keep a workload from moving.
+	incident bool
 }
 
 // disturbances drive both the simulation and the sandbox.
@@ -34,9 +36,9 @@ var disturbances = []disturbance{
 	{name: "replace", do: func(d *disturber, w *app) *app { return d.redeploy(d.maybeRelease(w), d.replace) }},
 	{name: "rollout undo", do: (*disturber).undo},
 	{name: "scale up", do: func(d *disturber, w *app) *app { return d.scale(w, min(2*w.replicas(), 8)) }},
-	{name: "scale down", do: func(d *disturber, w *app) *app { return d.scale(w, max(w.replicas()/2, min(w.replicas(), 2))) }},
-	{name: "bad release", do: func(d *disturber, w *app) *app { return d.redeploy(d.releaseBroken(w), d.applyClientSide) }},
-	{name: "a pod falls ill", do: (*disturber).sicken},
+	{name: "scale down", do: (*disturber).scaleDown},
+	{name: "bad release", incident: true, do: func(d *disturber, w *app) *app { return d.redeploy(d.releaseBroken(w), d.applyClientSide) }},
+	{name: "a pod falls ill", incident: true, do: (*disturber).sicken},
 	{name: "new workload", do: func(d *disturber, _ *app) *app { return d.arrive(fixtures.Workload{Replicas: 2, CPU: "600m"}, nil) }},
 	{name: "new unwell workload", do: func(d *disturber, _ *app) *app {
 		return d.arrive(fixtures.Workload{Replicas: 2}, func(w *app) { d.releaseBroken(w) })
@@ -65,7 +67,7 @@ var disturbances = []disturbance{
 		return d.redeploy(w.edit(func(t *corev1.PodTemplateSpec) { t.Spec.PriorityClassName = "spare" }), d.applyClientSide)
 	}},
 	{name: "default PriorityClass", do: (*disturber).addDefaultClass},
-	{name: "full quota", do: (*disturber).fillQuota},
+	{name: "full quota", incident: true, do: (*disturber).fillQuota},
 }
 
 const (
@@ -204,6 +206,14 @@ func (d *disturber) scale(w *app, replicas int32) *app {
 		w.suffer(outgrown, func() { d.scale(w, 4) })
 	}
 	return w
+}
+
+func (d *disturber) scaleDown(*app) *app {
+	w := d.pick(func(w *app) bool { return w.replicas() > 2 })
+	if w == nil {
+		return nil
+	}
+	return d.scale(w, w.replicas()/2)
 }
 
 func (d *disturber) sicken(w *app) *app {
