@@ -44,9 +44,7 @@ var disturbances = []disturbance{
 		return d.arrive(fixtures.Workload{Replicas: 2}, func(w *app) { d.releaseBroken(w) })
 	}},
 	{name: "new workload that is not safe to evict", do: func(d *disturber, _ *app) *app {
-		return d.arrive(fixtures.Workload{Replicas: 2, SafeToEvict: "false"}, func(w *app) {
-			w.suffer("is not in the plan, and needs protection", func() { d.redeploy(w.edit(protectByHand), d.applyClientSide) })
-		})
+		return d.arrive(fixtures.Workload{Replicas: 2, SafeToEvict: "false"}, d.sufferNoProtection)
 	}},
 	{name: "new workload that selects its group", beforeCutover: true, do: func(d *disturber, _ *app) *app {
 		return d.arrive(fixtures.Workload{Replicas: 2, NodeSelector: map[string]string{"eks.amazonaws.com/nodegroup": restlessGroup}}, func(w *app) {
@@ -99,7 +97,11 @@ func restless() *fixtures.Cluster {
 	return c
 }
 
-func protectByHand(t *corev1.PodTemplateSpec) { workload.DoNotDisrupt.Apply(t) }
+func (d *disturber) sufferNoProtection(w *app) {
+	w.suffer("is not in the plan, and needs protection", func() {
+		d.redeploy(w.edit(func(t *corev1.PodTemplateSpec) { workload.DoNotDisrupt.Apply(t) }), d.applyClientSide)
+	})
+}
 
 func isBroken(spec *corev1.PodSpec) bool {
 	return strings.Contains(spec.Containers[0].Image, brokenTag)
@@ -151,6 +153,10 @@ func (d *disturber) redeploy(w *app, how func(*app) error) *app {
 	was, is := workload.TemplateOf(before), workload.TemplateOf(after)
 	w.image, w.redeployed = is.Spec.Containers[0].Image, true
 	w.ownMarks = w.ownMarks || !lo.Every(marksIn(was), marksIn(is))
+	if w.arrived && workload.DoNotDisrupt.In(w.template()) && !workload.DoNotDisrupt.In(is) {
+		// An undo has taken back their own fix.
+		d.sufferNoProtection(w)
+	}
 	if isBroken(&is.Spec) {
 		d.sufferBadRelease(w)
 	} else if w.Kind == workload.Deployment {
