@@ -25,7 +25,7 @@ func (m *Migration) traces(ctx context.Context) ([]trace, error) {
 		found = append(found, trace{plan.Change{Phase: m.run.Phase, Verb: "update", Subject: subject, Note: note}, remove})
 	}
 	for _, node := range view.NodesWhere(cluster.IsDiscouraged) {
-		add("Node/"+node.Name, "removes the PreferNoSchedule taint of a shift", func(ctx context.Context) error { return c.Discourage(ctx, nil) })
+		add("Node/"+node.Name, "removes the PreferNoSchedule taint of a shift or a rollback", func(ctx context.Context) error { return c.Discourage(ctx, nil) })
 	}
 	for _, w := range view.Workloads.All {
 		if w.Object != nil && w.Ref.Namespace != plan.Namespace && cluster.ManagesFields(w.Object) {

@@ -89,6 +89,7 @@ func (l *loop) noteReplaced(view *cluster.View, n *node) {
 		w := view.Workloads.Get(ref)
 		left := w != nil && !slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == n.Name && !l.evictor.Evicted(pod) })
 		n.replaced[ref] = left && n.canary == nil && (n.replaced[ref] || l.evictor.Ready(w) >= l.wanted(n, w))
+		l.proved = l.proved || n.replaced[ref] && w.Ready() >= w.Replicas
 	}
 }
 
@@ -101,7 +102,7 @@ func (l *loop) shortfalls(view *cluster.View, n *node) []run.Obstacle {
 		if w == nil || n.replaced[ref] || !n.moved[ref] && slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return n.blocked[pod.UID] }) {
 			continue
 		}
-		if l.leaving != nil && failsByItself(view, w) {
+		if l.leaving != nil && l.failsByItself(view, w) {
 			// Its other pods stay where they are, and the rest can go on.
 			continue
 		}

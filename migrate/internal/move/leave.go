@@ -33,18 +33,19 @@ func newLeaving(homeless func(*corev1.PodSpec) bool) *leaving {
 }
 
 // Vacate is Drain for the way back: it notes in the run's Left the pods that cannot move, and leaves their nodes.
-func Vacate(ctx context.Context, r *run.Run, name string, fleet Fleet, homeless func(*corev1.PodSpec) bool) error {
+// Unless it has finished, it may also leave empty nodes, which waited for a workload to be whole again.
+func Vacate(ctx context.Context, r *run.Run, name string, fleet Fleet, homeless func(*corev1.PodSpec) bool) (finished bool, err error) {
 	l := newLoop(r, fleet)
 	l.leaving = newLeaving(homeless)
-	err := l.drain(ctx, name)
+	err = l.drain(ctx, name)
 	blocked, stopped := errors.AsType[*run.Blocked](err)
 	// Going forward, anything else that stalls is the fault of the new nodes, or a reverted change.
 	if !stopped || !r.Backward && !l.gaveUp {
-		return err
+		return err == nil, err
 	}
 	view, failure := r.Cluster.View(ctx)
 	if failure != nil {
-		return failure
+		return false, failure
 	}
 	first := blocked.Obstacles[0]
 	// A rollout that has stalled moves nothing, so its workload is judged like any other.
@@ -60,9 +61,12 @@ func Vacate(ctx context.Context, r *run.Run, name string, fleet Fleet, homeless 
 		}
 	}
 	if len(r.Left.Pods) == 0 {
-		return err
+		if len(l.in(evicting)) == 0 {
+			return false, err
+		}
+		r.Warn("every pod has moved, and the rollback goes on though %s", first.What)
 	}
-	return l.room.Close(ctx)
+	return false, l.room.Close(ctx)
 }
 
 // Foresee notes in the run's Left what Vacate would leave, of the pods that no rollout takes off the nodes first. It writes nothing.
@@ -250,10 +254,16 @@ func (l *loop) reconsider(ctx context.Context, view *cluster.View) error {
 	return nil
 }
 
-// failsByItself reports whether the workload cannot start a pod, on a node that others run well on.
-func failsByItself(view *cluster.View, w *workload.Workload) bool {
-	return run.Failing(w) && lo.EveryBy(w.Pods, func(pod *corev1.Pod) bool {
-		return !run.Fails(pod) || slices.ContainsFunc(view.Tenants(pod.Spec.NodeName), workload.IsReady)
+// failsByItself reports whether the workload cannot start a pod, where others run well: on that node or, if it has no others, on any they went to.
+// A pod that the kubelet has no complaint of may only be slow, and gets most of the timeout.
+func (l *loop) failsByItself(view *cluster.View, w *workload.Workload) bool {
+	fails := func(pod *corev1.Pod) bool { return run.Fails(pod) || run.DownFor(pod) > l.run.Timeout-l.run.Patience() }
+	return (run.Failing(w) || slices.ContainsFunc(w.Pods, fails)) && lo.EveryBy(w.Pods, func(pod *corev1.Pod) bool {
+		if !fails(pod) {
+			return true
+		}
+		tenants := view.Tenants(pod.Spec.NodeName)
+		return slices.ContainsFunc(tenants, workload.IsReady) || l.proved && lo.Every(w.Pods, tenants)
 	})
 }
 

@@ -64,6 +64,8 @@ type loop struct {
 	// rolling holds the rollouts that are moving a workload now.
 	rolling map[workload.Ref]*roll
 	quotas  run.Quotas
+	// proved is set once some workload has left a node, and is ready elsewhere.
+	proved bool
 	// unwell holds the workloads that have been named as unwell from the start.
 	unwell map[workload.Ref]bool
 

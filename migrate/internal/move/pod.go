@@ -185,7 +185,7 @@ func (l *loop) advanceRollouts(ctx context.Context, view *cluster.View) ([]run.O
 				return nil, err
 			}
 		}
-		if l.leaving != nil && w != nil && failsByItself(view, w) && run.BadRelease(w) {
+		if l.leaving != nil && w != nil && l.failsByItself(view, w) && run.BadRelease(w) {
 			obstacles = nil
 		}
 		if len(obstacles) == 0 {

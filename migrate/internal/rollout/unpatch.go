@@ -24,8 +24,11 @@ const stuckAfter = 30 * time.Second
 
 // Unpatch takes edits out, in bounded batches. A workload for which that is not safe, or does not
 // work, is passed over and noted in the run's Left. The journal forgets the edits that are removed.
-func Unpatch(ctx context.Context, r *run.Run, changes []Change) error {
-	return inBatches(ctx, r, changes, unpatchBatch)
+// New pods are kept off the nodes that are leaving.
+func Unpatch(ctx context.Context, r *run.Run, changes []Change, leaving func(*corev1.Node) bool) error {
+	return inBatches(ctx, r, changes, func(ctx context.Context, r *run.Run, _ *cluster.View, batch []Change) error {
+		return unpatchBatch(ctx, r, batch, leaving)
+	})
 }
 
 // Foresee notes in the run's Left what Unpatch would pass over before it begins.
@@ -73,7 +76,7 @@ type unpatcher struct {
 	quotas run.Quotas
 }
 
-func unpatchBatch(ctx context.Context, r *run.Run, _ *cluster.View, batch []Change) error {
+func unpatchBatch(ctx context.Context, r *run.Run, batch []Change, leaving func(*corev1.Node) bool) error {
 	quotas, err := r.Quotas(ctx)
 	if err != nil {
 		return err
@@ -81,6 +84,12 @@ func unpatchBatch(ctx context.Context, r *run.Run, _ *cluster.View, batch []Chan
 	u := unpatcher{NewRoller(r, capacity.NewReserver(r)), quotas}
 	removals := lo.Map(batch, func(change Change, _ int) *removal { return &removal{Change: change} })
 	err = r.Await(ctx, wording.Count(len(batch), "workload"), func(view *cluster.View) ([]run.Obstacle, error) {
+		// A node that has been launched since the cordon is the emptiest. It stays open, for the pod that it was launched for.
+		if late := view.NodesWhere(func(node *corev1.Node) bool { return leaving(node) && !cluster.IsLeaving(node) }); len(late) > 0 {
+			if err := r.Cluster.Discourage(ctx, late); err != nil {
+				return nil, err
+			}
+		}
 		var all []run.Obstacle
 		for _, removal := range removals {
 			if err := u.advance(ctx, view, removal); err != nil {

@@ -30,12 +30,15 @@ func Fails(pod *corev1.Pod) bool {
 }
 
 // Ails reports whether the pod is not ready, and is not merely starting or stopping.
-func Ails(pod *corev1.Pod) bool {
+func Ails(pod *corev1.Pod) bool { return Fails(pod) || DownFor(pod) > ailsAfter }
+
+// DownFor is how long the pod has not been ready. It is zero for one that is stopping.
+func DownFor(pod *corev1.Pod) time.Duration {
 	if pod.DeletionTimestamp != nil || workload.IsReady(pod) {
-		return false
+		return 0
 	}
 	ready, _ := lo.Find(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady })
-	return Fails(pod) || time.Since(cmp.Or(ready.LastTransitionTime, pod.CreationTimestamp).Time) > ailsAfter
+	return time.Since(cmp.Or(ready.LastTransitionTime, pod.CreationTimestamp).Time)
 }
 
 // Failing reports whether the workload is known to be unable to start a pod. A slow one is not.

@@ -30,7 +30,7 @@ var annotateTemplates = Kind{
 	},
 	Lapse: Harmless,
 	Undo: func(r *run.Run, to Target) ([]Action, error) {
-		return reverting(r, revertProtection, "Take do-not-disrupt off", func(ref workload.Ref, _ workload.Edit, phase string) bool {
+		return reverting(r, to, revertProtection, "Take do-not-disrupt off", func(ref workload.Ref, _ workload.Edit, phase string) bool {
 			return phase == plan.Protect && to.Undoes(phase) && !lo.HasKey(r.Left.Pods, ref)
 		})
 	},

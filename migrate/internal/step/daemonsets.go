@@ -40,7 +40,7 @@ var tolerateDaemonSets = Kind{
 		return nil
 	},
 	Undo: func(r *run.Run, to Target) ([]Action, error) {
-		return reverting(r, revertDaemonSets, "Take the toleration off", func(ref workload.Ref, edit workload.Edit, phase string) bool {
+		return reverting(r, to, revertDaemonSets, "Take the toleration off", func(ref workload.Ref, edit workload.Edit, phase string) bool {
 			return isDaemonSetEdit(ref, edit, phase) && to.Undoes(phase) && len(r.Left.Pods) == 0
 		})
 	},
@@ -60,7 +60,7 @@ var untolerateDaemonSets = Kind{
 		if err != nil {
 			return err
 		}
-		return rollout.Unpatch(ctx, r, changes)
+		return rollout.Unpatch(ctx, r, changes, taintedByUs(ourPools(r.Journal)))
 	},
 	Done: daemonSetsRolled,
 	Undo: tolerateAgain,

@@ -45,7 +45,7 @@ func removing(j *journal.Journal, test editTest, step plan.Step, edits ...worklo
 }
 
 // reverting returns the action that takes out the recorded edits that pass the test, if there are any.
-func reverting(r *run.Run, at stage, summary string, test editTest) ([]Action, error) {
+func reverting(r *run.Run, to Target, at stage, summary string, test editTest) ([]Action, error) {
 	changes, err := rollout.Undoing(r.Journal, test)
 	if err != nil || len(changes) == 0 {
 		return nil, err
@@ -62,7 +62,7 @@ func reverting(r *run.Run, at stage, summary string, test editTest) ([]Action, e
 			}
 			return plan.Change{Verb: "update", Subject: change.Ref.String(), Note: note}
 		}),
-		Do: func(ctx context.Context) error { return rollout.Unpatch(ctx, r, changes) },
+		Do: func(ctx context.Context) error { return rollout.Unpatch(ctx, r, changes, leavingFor(r, to)) },
 	}}, nil
 }
 

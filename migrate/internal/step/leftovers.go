@@ -153,7 +153,7 @@ func emptyOurPools(ctx context.Context, r *run.Run, to Target) error {
 
 // vacate removes the leaving nodes but for those whose pods cannot move.
 func vacate(ctx context.Context, r *run.Run, name string, homeless func(*corev1.PodSpec) bool, leaving func(*corev1.Node) bool) error {
-	if err := move.Vacate(ctx, r, name, newKarpenterFleet(r, name, leaving), homeless); err != nil || len(r.Left.Pods) == 0 {
+	if finished, err := move.Vacate(ctx, r, name, newKarpenterFleet(r, name, leaving), homeless); err != nil || finished && len(r.Left.Pods) == 0 {
 		return err
 	}
 	view, err := r.Cluster.View(ctx)
@@ -161,8 +161,8 @@ func vacate(ctx context.Context, r *run.Run, name string, homeless func(*corev1.
 		return err
 	}
 	occupied := view.NodesWhere(func(node *corev1.Node) bool { return leaving(node) && len(view.Tenants(node.Name)) > 0 })
-	// The next drain notes their pods' health anew.
-	if err := r.Cluster.ChangeNodes(ctx, occupied, func(node *corev1.Node) bool {
+	// The next drain notes their pods' health anew, and an empty node no longer waits for any.
+	if err := r.Cluster.ChangeNodes(ctx, view.NodesWhere(leaving), func(node *corev1.Node) bool {
 		noted := lo.HasKey(node.Annotations, cluster.EvictingMark)
 		delete(node.Annotations, cluster.EvictingMark)
 		return noted

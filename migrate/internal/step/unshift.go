@@ -39,7 +39,7 @@ var unshiftWorkloads = Kind{
 		if err != nil {
 			return err
 		}
-		return rollout.Unpatch(ctx, r, changes)
+		return rollout.Unpatch(ctx, r, changes, taintedByUs(ourPools(r.Journal)))
 	},
 	Foresee: func(ctx context.Context, r *run.Run, view *cluster.View) error {
 		changes, err := rollout.Undoing(r.Journal, isShiftEdit)
@@ -64,7 +64,7 @@ func movesBeyond(to Target) editTest {
 
 // undoMoves unpatches what it can before the drain, since one rollout then both moves a workload and unpatches it.
 func undoMoves(r *run.Run, to Target) ([]Action, error) {
-	actions, err := reverting(r, revertWorkloads, "Move back and unpatch", movesBeyond(to))
+	actions, err := reverting(r, to, revertWorkloads, "Move back and unpatch", movesBeyond(to))
 	if err != nil || len(ourPools(r.Journal)) == 0 {
 		return actions, err
 	}
@@ -83,6 +83,6 @@ func undoMoves(r *run.Run, to Target) ([]Action, error) {
 			_, passedOver := r.Left.Patches[change.Ref]
 			w := view.Workloads.Get(change.Ref)
 			return stuck || passedOver && w != nil && slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return !workload.IsReady(pod) })
-		}))
+		}), leavingFor(r, to))
 	}}), nil
 }

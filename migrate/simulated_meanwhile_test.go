@@ -1,0 +1,70 @@
+package migrate_test
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/karpentermigrate/karpenter-migrate/fixtures"
+	"github.com/karpentermigrate/karpenter-migrate/migrate"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
+)
+
+func TestARollbackEndsThoughItsLastPodDoesNotGetReady(t *testing.T) {
+	newScene(t, toShift(fixtures.Workload{Name: "web", Replicas: 2}), "").play(t, func(s *simulated) {
+		s.run(through(plan.Finalize))
+		var first types.UID
+		fix := s.NeverReady(func(pod *corev1.Pod) bool {
+			if !named("web")(pod) {
+				return false
+			}
+			first = cmp.Or(first, pod.UID)
+			return pod.UID != first
+		})
+		if s.run(backTo("")); !s.said("every pod has moved, and the rollback goes on though Deployment/default/web has 1 of 2 pods ready") {
+			s.t.Error("it should name the workload")
+		}
+		fix()
+		s.assertAsItBegan()
+	})
+}
+
+func TestAPodThatDoesNotGetReadyHoldsNoOtherNode(t *testing.T) {
+	drainScene(t, troubled(), troubledWave, 1).play(t, func(s *simulated) {
+		s.run(through(plan.Finalize))
+		s.NeverReady(named("api"))
+		err := s.runAs(s.Connect(), migrate.Options{}, backTo(""))
+		if _, incomplete := errors.AsType[*migrate.Incomplete](err); !incomplete || !slices.Equal(s.onPools(), []string{"api"}) {
+			s.t.Errorf("it left %v on the pools, and ended with: %v", s.onPools(), err)
+		}
+	})
+}
+
+func TestUnpatchedPodsAvoidANodeThatIsLaunchedMeanwhile(t *testing.T) {
+	c := toShift(fixtures.Workload{Name: "web", Replicas: 4})
+	c.AddStatefulSet(fixtures.Workload{Name: "large", Replicas: 2, CPU: "1200m"}, "")
+	sc := newScene(t, c, "")
+	sc.restarts = newRestarts()
+	sc.play(t, func(s *simulated) {
+		s.run(through(plan.Cutover))
+		s.restarts.allowed["StatefulSet/default/large"]++
+		fix := s.NeverReady(named("web"))
+		if err := s.runMeanwhile(backTo(""), "patch deployments/default/web", time.Second, func() {
+			s.scale("large", "6")
+			time.AfterFunc(20*time.Second, func() {
+				if s.discouraged() == 0 {
+					s.t.Error("a node should have been launched, and be avoided")
+				}
+				fix()
+			})
+		}); err != nil {
+			s.t.Fatal(err)
+		}
+		s.assertNoTrace()
+	})
+}
