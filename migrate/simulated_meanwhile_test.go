@@ -16,22 +16,31 @@ import (
 )
 
 func TestARollbackEndsThoughItsLastPodDoesNotGetReady(t *testing.T) {
-	newScene(t, toShift(fixtures.Workload{Name: "web", Replicas: 2}), "").play(t, func(s *simulated) {
-		s.run(through(plan.Finalize))
-		var first types.UID
-		fix := s.NeverReady(func(pod *corev1.Pod) bool {
-			if !named("web")(pod) {
-				return false
-			}
-			first = cmp.Or(first, pod.UID)
-			return pod.UID != first
+	// The first pod's move proves the groups only if it empties a node.
+	for cpu, says := range map[string]string{"100m": "every pod has moved, and the rollback goes on", "1200m": "the other pods go on"} {
+		t.Run(cpu, func(t *testing.T) {
+			c := fixtures.NewCluster("last")
+			c.AddSystemGroup()
+			c.AddGroup(fixtures.Group{Name: "apps", Nodes: 2, Min: 2, Max: 9, Zones: []string{"us-east-1a"}})
+			c.AddDeployment(fixtures.Workload{Name: "web", Replicas: 2, CPU: cpu})
+			newScene(t, c, "").play(t, func(s *simulated) {
+				s.run(through(plan.Finalize))
+				var first types.UID
+				fix := s.NeverReady(func(pod *corev1.Pod) bool {
+					if !named("web")(pod) {
+						return false
+					}
+					first = cmp.Or(first, pod.UID)
+					return pod.UID != first
+				})
+				if s.run(backTo("")); !s.said(says + " though Deployment/default/web has 1 of 2 pods ready") {
+					s.t.Errorf("it should say %q, and name the workload", says)
+				}
+				fix()
+				s.assertAsItBegan()
+			})
 		})
-		if s.run(backTo("")); !s.said("every pod has moved, and the rollback goes on though Deployment/default/web has 1 of 2 pods ready") {
-			s.t.Error("it should name the workload")
-		}
-		fix()
-		s.assertAsItBegan()
-	})
+	}
 }
 
 func TestAPodThatDoesNotGetReadyHoldsNoOtherNode(t *testing.T) {

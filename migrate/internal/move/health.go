@@ -102,12 +102,14 @@ func (l *loop) shortfalls(view *cluster.View, n *node) []run.Obstacle {
 		if w == nil || n.replaced[ref] || !n.moved[ref] && slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return n.blocked[pod.UID] }) {
 			continue
 		}
-		if l.leaving != nil && l.failsByItself(view, w) {
-			// Its other pods stay where they are, and the rest can go on.
-			continue
-		}
-		if ready, wanted := l.evictor.Ready(w), l.wanted(n, w); ready < wanted {
+		switch ready, wanted := l.evictor.Ready(w), l.wanted(n, w); {
+		case ready >= wanted:
+		case l.leaving == nil || !l.failsByItself(view, w):
 			obstacles = append(obstacles, run.Unhealthy(w, ready, wanted))
+		case !l.unwell[ref]:
+			// Its other pods stay where they are.
+			l.unwell[ref] = true
+			l.run.Warn("the other pods go on though %s", run.Unhealthy(w, ready, wanted).What)
 		}
 	}
 	return obstacles

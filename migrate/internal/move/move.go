@@ -66,7 +66,7 @@ type loop struct {
 	quotas  run.Quotas
 	// proved is set once some workload has left a node, and is ready elsewhere.
 	proved bool
-	// unwell holds the workloads that have been named as unwell from the start.
+	// unwell holds the workloads that have been named as unwell.
 	unwell map[workload.Ref]bool
 
 	// leaving is nil unless the drain may leave pods behind.
