@@ -127,7 +127,12 @@ func (m *Migration) carryOut(ctx context.Context, phase plan.Phase, left remaind
 	if err := m.begin(ctx, phase.Name); err != nil {
 		return err
 	}
-	for _, task := range left.tasks {
+	for i, task := range left.tasks {
+		if phase.Name == plan.Finalize && task.Step.Kind == plan.ApplyObjects && i > 0 {
+			if err := m.checkBeforeConsolidation(ctx, phase); err != nil {
+				return err
+			}
+		}
 		if !again || slices.ContainsFunc(left.changing, func(other step.Task) bool { return other.Summary == task.Summary }) {
 			m.run.Say("%s", task.Summary)
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/preflight"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/step"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 )
@@ -77,6 +78,18 @@ func (m *Migration) checkNext(ctx context.Context, world *step.World) (phase str
 	next := lo.FirstOr(m.open(), lo.LastOrEmpty(m.run.Plan.Phases))
 	answers, err := m.preflight(ctx, world, next)
 	return next.Name, exported(append([]preflight.Check{m.identity}, answers...)), err
+}
+
+// checkBeforeConsolidation judges the workloads once more, since the steps before it can take hours.
+func (m *Migration) checkBeforeConsolidation(ctx context.Context, phase plan.Phase) error {
+	checks, err := preflight.Run(ctx, m.run, m.clients.AWS, phase, preflight.Options{Ignore: m.options.Ignore, Only: preflight.Workloads})
+	faults := lo.FilterMap(checks, func(check preflight.Check, _ int) (run.Obstacle, bool) {
+		return run.Obstacle{What: check.Message, Fix: strings.TrimSuffix(check.Fix, ".")}, check.Result == preflight.Fail
+	})
+	if len(faults) > 0 {
+		return &run.Blocked{Summary: "consolidation stays off, since the workloads have changed during this phase", Obstacles: faults}
+	}
+	return err
 }
 
 func (m *Migration) preflight(ctx context.Context, world *step.World, phase plan.Phase) ([]preflight.Check, error) {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
@@ -87,6 +88,25 @@ func TestARollbackStopsWhileAGroupCannotLaunch(t *testing.T) {
 		s.mergeIntoDeployment("default", "web", `{"spec":{"replicas":12}}`)
 		s.settled()
 		s.assertOnKarpenter("web", 12)
+	})
+}
+
+func TestARollbackGoesOnWithAGroupThatStaysShort(t *testing.T) {
+	c := fullGroups(0)
+	c.AddGroup(fixtures.Group{Name: "apps", Nodes: 3, Max: 6, Zones: []string{"us-east-1a"}})
+	c.AddDeployment(fixtures.Workload{Name: "big", Replicas: 3, Group: "apps", CPU: "1200m"})
+	newScene(t, c, byCordon).play(t, func(s *simulated) {
+		s.run(through(plan.Finalize))
+		api, name, launch := autoscaling.NewFromConfig(s.Connect().AWS), c.ASG("apps").AutoScalingGroupName, []string{"Launch"}
+		must(api.UpdateAutoScalingGroup(s.t.Context(), &autoscaling.UpdateAutoScalingGroupInput{AutoScalingGroupName: name, DesiredCapacity: aws.Int32(2)}))
+		s.settled()
+		must(api.SuspendProcesses(s.t.Context(), &autoscaling.SuspendProcessesInput{AutoScalingGroupName: name, ScalingProcesses: launch}))
+		s.failedWith(s.runAs(s.Connect(), migrate.Options{}, backTo("")),
+			"the groups and Cluster Autoscaler are serving", "Deployment/default/big", "group apps has only 2 of 3 nodes ready")
+		s.assertOnKarpenter("big", 1)
+		must(api.ResumeProcesses(s.t.Context(), &autoscaling.ResumeProcessesInput{AutoScalingGroupName: name, ScalingProcesses: launch}))
+		s.run(backTo(""))
+		s.assertNoTrace()
 	})
 }
 

@@ -3,11 +3,13 @@ package migrate_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
 	"github.com/karpentermigrate/karpenter-migrate/migrate"
@@ -127,6 +129,29 @@ func TestPlanningAgainProvidesForWhatHasArrived(t *testing.T) {
 		s.run(through(plan.Finalize))
 		if factsOf(s.settled())["PodDisruptionBudget/default/fragile"] == "" {
 			s.t.Error("the new workload has no PDB")
+		}
+	})
+}
+
+func TestAWorkloadThatArrivesDuringFinalizeIsProtectedBeforeConsolidation(t *testing.T) {
+	newScene(t, everyStep(), "").play(t, func(s *simulated) {
+		s.run(through(plan.Drain))
+		consolidates := func() bool {
+			return lo.SomeBy(s.Snapshot().Kubernetes.NodePools, func(pool *karpv1.NodePool) bool {
+				return pool.Spec.Disruption.ConsolidationPolicy == karpv1.ConsolidationPolicyWhenEmptyOrUnderutilized
+			})
+		}
+		err := s.runMeanwhile(through(plan.Finalize), "patch deployments/default/web", time.Second, func() {
+			late := fixtures.NewCluster("scratch").AddDeployment(fixtures.Workload{Name: "fragile", Replicas: 2, SafeToEvict: "false"})
+			must(s.Connect().Kube.AppsV1().Deployments("default").Create(s.t.Context(), late, metav1.CreateOptions{}))
+		})
+		s.failedWith(err, "consolidation stays off", "Deployment/default/fragile")
+		if consolidates() {
+			s.t.Error("Karpenter may disrupt a workload that has no PDB")
+		}
+		s.planAgain()
+		if s.run(through(plan.Finalize)); !consolidates() || factsOf(s.settled())["PodDisruptionBudget/default/fragile"] == "" {
+			s.t.Error("a new plan should protect the workload, and turn consolidation on")
 		}
 	})
 }

@@ -54,6 +54,8 @@ type Options struct {
 	Again string
 	// Tasks are what is left of the phase.
 	Tasks []step.Task
+	// Only names the one check to make, if not all.
+	Only string
 }
 
 // checker holds what the checks of one phase read.
@@ -66,6 +68,9 @@ type checker struct {
 	// scan is the groups as AWS has them now.
 	scan *snapshot.Snapshot
 }
+
+// Workloads names the check of what arrived or changed since the plan was made.
+const Workloads = "workloads"
 
 var checks = []struct {
 	name string
@@ -86,7 +91,7 @@ var checks = []struct {
 	{"way-back", true, (*checker).wayBack},
 	{"clashes", false, (*checker).clashes},
 	{"health", false, (*checker).health},
-	{"workloads", true, (*checker).workloads},
+	{Workloads, true, (*checker).workloads},
 	{"quota", true, (*checker).quota},
 	{"consent", false, (*checker).consent},
 	{"own-pod", true, (*checker).ownPod},
@@ -116,6 +121,9 @@ func Run(ctx context.Context, r *run.Run, config aws.Config, phase plan.Phase, o
 	}
 	var all []Check
 	for _, check := range checks {
+		if options.Only != "" && options.Only != check.name {
+			continue
+		}
 		answers, err := check.run(c, ctx)
 		if err != nil {
 			return nil, fmt.Errorf("checking %s: %w", check.name, err)

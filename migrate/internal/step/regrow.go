@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/samber/lo"
 
@@ -126,11 +127,15 @@ func raise(ctx context.Context, r *run.Run, group plan.Group, what string, to gr
 	})
 }
 
-// reopen uncordons the groups' nodes and waits until they are all ready. A node
+// reopen uncordons the groups' nodes and waits for them to be ready. A node
 // whose instance is being terminated stays cordoned, or pods would land on it.
+// A group that has stalled holds up the rollback only while it has no more than its standby nodes, since then nothing shows that it can serve.
 func reopen(ctx context.Context, r *run.Run, all []drained) error {
-	return r.Await(ctx, "the groups' nodes", func(view *cluster.View) ([]run.Obstacle, error) {
+	mostReady, grew := map[string]int{}, time.Now()
+	var stalled []run.Obstacle
+	err := r.Await(ctx, "the groups' nodes", func(view *cluster.View) ([]run.Obstacle, error) {
 		var obstacles []run.Obstacle
+		stalled = nil
 		for _, group := range all {
 			nodes, state, err := r.Staying(ctx, view, group.Group)
 			if err != nil {
@@ -145,15 +150,32 @@ func reopen(ctx context.Context, r *run.Run, all []drained) error {
 			if err := r.Cluster.Uncordon(ctx, nodes); err != nil {
 				return nil, err
 			}
-			if ready := lo.CountBy(nodes, cluster.IsReady); ready < int(state.Desired) {
-				obstacles = append(obstacles, run.Obstacle{
-					What:   fmt.Sprintf("group %s has %d of %d nodes ready", group.Name, ready, state.Desired),
-					Fix:    "look at the group's health and scaling activities in AWS",
-					Weight: int(state.Desired) - ready,
-					Detail: func(context.Context) string { return strings.Join(state.Issues, ". ") },
-				})
+			ready := lo.CountBy(nodes, cluster.IsReady)
+			if ready > mostReady[group.Name] {
+				mostReady[group.Name], grew = ready, time.Now()
+			}
+			planned, _ := lo.Find(r.Plan.Groups, func(g plan.Group) bool { return g.Name == group.Name })
+			short := run.Obstacle{
+				What:   fmt.Sprintf("group %s has %d of %d nodes ready", group.Name, ready, state.Desired),
+				Fix:    "look at the group's health and scaling activities in AWS",
+				Weight: int(state.Desired) - ready,
+				Detail: func(context.Context) string { return strings.Join(state.Issues, ". ") },
+			}
+			switch {
+			case ready >= int(state.Desired):
+			case ready > int(planned.Floor) && time.Since(grew) > r.Timeout/2:
+				stalled = append(stalled, short)
+			default:
+				obstacles = append(obstacles, short)
 			}
 		}
 		return obstacles, nil
 	})
+	if err != nil {
+		return err
+	}
+	for _, short := range stalled {
+		r.WarnOnce("%s; the rollback goes on with those. To get the rest: %s", short.What, short.Fix)
+	}
+	return nil
 }
