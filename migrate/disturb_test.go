@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -38,6 +39,8 @@ func (d *disturber) tellIfFailed(seed int, test, flag string) {
 	}
 }
 
+var movesStraggler = regexp.MustCompile(`evicted pod \S+ to bring (\S+) onto Karpenter's nodes$`)
+
 func TestDisturbedSimulation(t *testing.T) {
 	seeds := lo.CoalesceOrEmpty(*disturbSeeds, lo.Ternary(testing.Short(), 4, usualSeeds))
 	var mutex sync.Mutex
@@ -60,6 +63,12 @@ func TestDisturbedSimulation(t *testing.T) {
 					for _, w := range d.apps {
 						if w.disturbed {
 							s.restarts.allowed[w.String()] = math.MaxInt16
+						}
+					}
+					// Others' pods may take a shift's room. The pod that then lands on an old node is moved again, and the run says so.
+					for _, event := range s.events {
+						if said := movesStraggler.FindStringSubmatch(event); said != nil {
+							s.restarts.corrections[said[1]]++
 						}
 					}
 					if len(s.watcher.Stop()) > 0 {
