@@ -77,3 +77,30 @@ func TestUnpatchedPodsAvoidANodeThatIsLaunchedMeanwhile(t *testing.T) {
 		s.assertNoTrace()
 	})
 }
+
+func TestASurgeWaitsForALargerReplacement(t *testing.T) {
+	c := fixtures.NewCluster("surge")
+	c.AddSystemGroup()
+	c.AddGroup(fixtures.Group{Name: "apps", Nodes: 2, Min: 2, Max: 9, Zones: []string{"us-east-1a"}})
+	// A StatefulSet makes its replacement only after the grace period, and until then its room is the emptiest.
+	c.AddStatefulSet(fixtures.Workload{Name: "large", Replicas: 2, CPU: "1500m"}, "")
+	c.AddDeployment(fixtures.Workload{Name: "single", CPU: "200m"})
+	newScene(t, c, "strategy: cordon\n").play(t, func(s *simulated) {
+		s.run(through(plan.Cutover))
+		operator, surges := s.Connect(), 0
+		operator.After = func(write string) {
+			if write != "patch deployments/default/single" {
+				return
+			}
+			surges++
+			if slices.ContainsFunc(s.Snapshot().Kubernetes.Pods, func(pod *corev1.Pod) bool {
+				return named("large")(pod) && (pod.DeletionTimestamp != nil || pod.Spec.NodeName == "")
+			}) {
+				s.t.Error("the surge began while room was free for another pod's replacement")
+			}
+		}
+		if s.mustRunAs(operator, migrate.Options{}, through(plan.Drain)); surges == 0 {
+			s.t.Error("there was no surge")
+		}
+	})
+}

@@ -91,6 +91,7 @@ func (l *loop) move(ctx context.Context, view *cluster.View, n *node, pod *corev
 			return l.evictor.Try(ctx, view, needOf(view, pod), l.before.whole(w))
 		}
 		l.rolling[w.Ref] = &roll{change, rollout.NewRoller(l.run, l.room)}
+		l.rolling[w.Ref].roller.AmongEvictions = true
 	}
 	n.moved[w.Ref] = true
 	return []run.Obstacle{{What: "pod " + cluster.PodName(pod) + " leaves with the rollout of " + w.Ref.String()}}, nil

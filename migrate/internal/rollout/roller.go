@@ -18,6 +18,9 @@ import (
 
 // Roller carries changes from reserving room to a finished rollout.
 type Roller struct {
+	// AmongEvictions has a rollout take its turn like an eviction, since its new pod could take a replacement's room.
+	AmongEvictions bool
+
 	run  *run.Run
 	room *capacity.Reserver
 	// made holds the changes seen in effect; asked, those left to an owner.
@@ -92,7 +95,18 @@ func (r *Roller) prepare(ctx context.Context, view *cluster.View, w *workload.Wo
 	if obstacles, err := r.room.Reserve(ctx, view, needs...); err != nil || len(obstacles) > 0 {
 		return obstacles, err
 	}
-	return r.room.Secure(ctx, view, needs...)
+	if obstacles, err := r.room.Secure(ctx, view, needs...); err != nil || len(obstacles) > 0 {
+		return obstacles, err
+	}
+	if !r.AmongEvictions {
+		return nil, nil
+	}
+	for _, need := range needs {
+		if obstacle, waits := r.room.OutOfTurn(view, need); waits {
+			return []run.Obstacle{obstacle}, nil
+		}
+	}
+	return nil, nil
 }
 
 // recordUndo writes the undo of the changes to the journal.
