@@ -345,6 +345,13 @@ func TestARollbackPassesOverWhatCannotMove(t *testing.T) {
 			after: plan.Drain, happen: badReleaseOf("api"), stuck: []string{"api"}, says: []string{"stuck on a release that does not start, with 3 of 4 pods ready"},
 		},
 		"a bad release of a single replica": {after: plan.Finalize, happen: badReleaseOf("team/admin"), stuck: []string{"admin"}, says: []string{"rollout undo"}},
+		"a release that crashes": {after: plan.Drain, stuck: []string{"admin"}, says: []string{"CrashLoopBackOff", "rollout undo"}, happen: func(s *simulated) {
+			s.CrashLoop(func(pod *corev1.Pod) bool { return pod.Spec.Containers[0].Image == "bad" })
+			s.shipImage("team/admin", "bad")
+		}},
+		"a PDB that allows nothing": {
+			after: plan.Finalize, happen: allowing("api", "0"), mend: allowing("api", "1"), stuck: []string{"api"}, says: []string{"`kubectl edit pdb/api -n default`"},
+		},
 		"pods that start only on the groups": {after: plan.Coexist, happen: func(s *simulated) {
 			s.NeverReady(func(pod *corev1.Pod) bool { return strings.HasPrefix(pod.Spec.NodeName, "apps-") })
 			s.failedWith(s.runAs(s.Connect(), migrate.Options{}, through("shift-1")), "is not ready")
@@ -423,6 +430,23 @@ func TestARollbackPassesOverWhatTheFirstReleasePinned(t *testing.T) {
 	}
 }
 
+// Nothing shows beforehand that the pod will not start, and it might be slow, so this takes the timeout.
+func TestASurgeThatNeverStartsIsNamedWithItsPod(t *testing.T) {
+	newScene(t, troubled(), byCordon).play(t, func(s *simulated) {
+		s.run(through(plan.Finalize))
+		s.patchDeployment("team/admin", `{"spec":{"template":{"metadata":{"annotations":null}}}}`)
+		fix := s.NeverReady(named("admin"))
+		err := s.runAs(s.Connect(), migrate.Options{}, backTo(""))
+		s.failedWith(err, "but for 1 workload", "it has 1 of 1 pods ready", "kubectl describe pod/admin-")
+		if incomplete, ok := errors.AsType[*migrate.Incomplete](err); ok {
+			s.assertParked(incomplete.Leftovers)
+		}
+		fix()
+		s.run(backTo(""))
+		s.assertNoTrace()
+	})
+}
+
 func TestAParkedRollbackCanBeAppliedAgain(t *testing.T) {
 	newScene(t, troubled(), troubledWave).play(t, func(s *simulated) {
 		s.run(through(plan.Drain))
@@ -498,7 +522,7 @@ func TestFinalizePassesOverWhatCannotMove(t *testing.T) {
 	}
 }
 
-// With no placeholder nothing could move, so finalize does not begin, and cordons nothing.
+// With no placeholder nothing could move, so finalize does not begin. Told to, it names every workload.
 func TestFinalizeNamesWhatRefusesPlaceholders(t *testing.T) {
 	sc := newScene(t, troubled(), troubledWave)
 	drained := sc.afterEachPhase(t)[plan.Drain]
@@ -506,6 +530,8 @@ func TestFinalizeNamesWhatRefusesPlaceholders(t *testing.T) {
 		sc.playFrom(t, drained, func(s *simulated) {
 			happen(s)
 			s.refused(through(plan.Finalize), cause)
+			err := s.runAs(s.Connect(), migrate.Options{Ignore: []string{"placeholders"}}, through(plan.Finalize))
+			s.failedWith(err, "but for 3 workloads", cause, "To free it:")
 		})
 	}
 }

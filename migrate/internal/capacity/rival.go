@@ -57,7 +57,9 @@ func newcomerFor(view *cluster.View, node *corev1.Node) *corev1.Pod {
 		if !cluster.IsUnschedulable(pod) || time.Since(pod.CreationTimestamp.Time) > autoscalerLag || followsAnother(pod) || !cluster.Suits(&pod.Spec, node) {
 			return false
 		}
-		staying := lo.Filter(view.PodsOn(node.Name), func(other *corev1.Pod, _ int) bool { return other.DeletionTimestamp == nil && !workload.IsFinished(other) })
+		staying := lo.Filter(view.PodsOn(node.Name), func(other *corev1.Pod, _ int) bool {
+			return other.DeletionTimestamp == nil && !workload.IsFinished(other)
+		})
 		return shareOf(node, append(staying, pod)...) <= 1
 	})
 	return newcomer

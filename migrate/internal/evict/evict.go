@@ -206,7 +206,8 @@ func heldByPDB(w *workload.Workload, pod *corev1.Pod, pdb *policyv1.PodDisruptio
 		Fix: "fix the pods that are not ready",
 	}
 	if pdb.Status.CurrentHealthy >= pdb.Status.ExpectedPods {
-		obstacle.Fix = "loosen the PDB or add a replica, so that it allows one disruption"
+		obstacle.Fix = "loosen the PDB with " + run.Kubectl(workload.Ref{Kind: "PDB", Namespace: pdb.Namespace, Name: pdb.Name}, "edit") +
+			", or add a replica, so that it allows one disruption"
 	}
 	run.Blame(&obstacle, w)
 	return obstacle
