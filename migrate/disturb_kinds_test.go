@@ -84,10 +84,12 @@ func restless() *fixtures.Cluster {
 	}
 	c.AddSystemGroup()
 	c.AddGroup(fixtures.Group{Name: restlessGroup, Nodes: 3, Min: 2, Max: 20})
+	// Any redeploy of a workload that has tolerations of its own drops ours.
+	own := tolerating("dedicated")
 	c.AddDaemonSet(fixtures.Workload{Name: "agent"})
 	c.AddDeployment(fixtures.Workload{Name: "bystander", Replicas: 2})
-	c.AddDeployment(fixtures.Workload{Namespace: "shop", Name: "api", Replicas: 4, CPU: "300m", Tolerations: tolerating("dedicated")})
-	c.AddPDB(c.AddDeployment(fixtures.Workload{Namespace: "site", Name: "front", Replicas: 2, CPU: "400m", SafeToEvict: "false"}), "front", 1)
+	c.AddDeployment(fixtures.Workload{Namespace: "shop", Name: "api", Replicas: 4, CPU: "300m", Tolerations: own})
+	c.AddPDB(c.AddDeployment(fixtures.Workload{Namespace: "site", Name: "front", Replicas: 2, CPU: "400m", SafeToEvict: "false", Tolerations: own}), "front", 1)
 	c.AddDeployment(fixtures.Workload{Namespace: "mail", Name: "mailer"})
 	c.AddDeployment(fixtures.Workload{Namespace: "data", Name: "cruncher", Replicas: 2, CPU: "500m"}).Spec.Template.Spec.PriorityClassName = "spare"
 	c.AddPDB(c.AddStatefulSet(fixtures.Workload{Namespace: "bus", Name: "queue", Replicas: 2, CPU: "300m"}, ""), "queue", 1)
