@@ -91,7 +91,7 @@ func TestDisturbedSimulation(t *testing.T) {
 // assertVariety fails if the seeds have come to prove little.
 func assertVariety(t *testing.T, played int, seen map[string]int) {
 	// In percent of the seeds, of which half finish and half roll back.
-	least := map[string]int{"finished with no stop": 12, "stopped": 10, "rolled back at once": 20, "left a pool": 2}
+	least := map[string]int{"finished with no stop": 12, "stopped": 10, "rolled back at once": 20, "left a pool": 5}
 	for _, kind := range disturbances {
 		least[kind.name+" between"] = 3
 		least[kind.name+" in"] = lo.Ternary(kind.beforeCutover, 0, 3)
