@@ -104,3 +104,16 @@ func TestASurgeWaitsForALargerReplacement(t *testing.T) {
 		}
 	})
 }
+
+func TestAFixCountsWhileTheOldPodsShutDown(t *testing.T) {
+	newScene(t, toShift(fixtures.Workload{Name: "web", Replicas: 2}), "strategy: cordon\n").play(t, func(s *simulated) {
+		s.run(through(plan.Coexist))
+		s.patchDeployment("web", `{"spec":{"template":{"spec":{"terminationGracePeriodSeconds":600,"nodeSelector":{"eks.amazonaws.com/nodegroup":"apps"}}}}}`)
+		s.refused(through(plan.Cutover), "fit-missing-label")
+		s.patchDeployment("web", `{"spec":{"template":{"spec":{"nodeSelector":null}}}}`)
+		if !slices.ContainsFunc(s.Snapshot().Kubernetes.Pods, func(pod *corev1.Pod) bool { return named("web")(pod) && len(pod.Spec.NodeSelector) > 0 }) {
+			s.t.Fatal("the old pods should still be shutting down")
+		}
+		s.run(through(plan.Cutover))
+	})
+}

@@ -127,13 +127,18 @@ func (c *cluster) addPods(t *tenant) {
 		if pod.Spec.NodeName == "" || h != nil && !h.drained() && h.pool == nil && t.Shift == "" {
 			continue
 		}
+		labels, spec := pod.Labels, &pod.Spec
+		if pod.DeletionTimestamp != nil && t.Object != nil {
+			// It may be of a revision that has just been fixed.
+			labels, spec = t.Template.Labels, &t.Template.Spec
+		}
 		r := &resident{
-			shape: shapeOf(pod.Labels, &pod.Spec), host: h, volumes: c.storage.ofPod(t.Ref.Namespace, &pod.Spec),
+			shape: shapeOf(labels, spec), host: h, volumes: c.storage.ofPod(t.Ref.Namespace, &pod.Spec),
 			counted:      pod.DeletionTimestamp == nil && t.DrainMove() != workload.Wait,
 			doNotDisrupt: t.DoNotDisrupt || pod.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true",
 		}
 		// A pod that refuses Karpenter's nodes is sent to a group that stays, if one suits it.
-		if !workload.AvoidsKarpenter(&pod.Spec) || !slices.ContainsFunc(c.groups, func(g *group) bool { return (g.Kept || g.Home) && g.couldHost(r) }) {
+		if !workload.AvoidsKarpenter(spec) || !slices.ContainsFunc(c.groups, func(g *group) bool { return (g.Kept || g.Home) && g.couldHost(r) }) {
 			t.residents = append(t.residents, r)
 		}
 	}
