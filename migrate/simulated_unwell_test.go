@@ -70,6 +70,22 @@ func TestAWorkloadThatWasUnwellBeforePlanningStopsNoRollback(t *testing.T) {
 	})
 }
 
+// The plan has it in a wave, as the first release's plans had any unwell workload.
+func TestAWorkloadThatWasTooUnwellToPatchStopsNoRollback(t *testing.T) {
+	newScene(t, troubled(), troubledWave).play(t, func(s *simulated) {
+		fix := s.sicken("plain", anyPod)
+		if err := s.runAs(s.Connect(), migrate.Options{}, through("shift-1")); err != nil {
+			s.t.Errorf("the wave should pass over it: %v", err)
+		}
+		if _, err := s.promptly(backTo("")); err != nil {
+			s.t.Errorf("the rollback has nothing to do for it: %v", err)
+		}
+		fix()
+		time.Sleep(time.Minute)
+		s.assertAsItBegan()
+	})
+}
+
 func TestAWorkloadThatWasUnwellBeforePlanningStopsNoFinalize(t *testing.T) {
 	newScene(t, troubled(), troubledWave).play(t, func(s *simulated) {
 		// A drain would stop for it, so it has a good spell then.
