@@ -13,18 +13,19 @@ func Pinned(r *run.Run, w *workload.Workload) run.Obstacle {
 	unwell, isUnwell := run.Unwell(w)
 	switch pinned := workload.Pin.In(w.Template); {
 	case pinned && passedOver:
-		obstacle.What, obstacle.Fix = "it requires Karpenter's nodes by the affinity of a shift, which has to stay: "+kept.What, kept.Fix
+		obstacle.What, obstacle.Fix = "requires Karpenter's nodes by the affinity of a shift, which has to stay: "+kept.What, kept.Fix
 	case w.Ref.Kind == workload.Pod || w.Ref.Kind == workload.Job:
-		obstacle.What, obstacle.Fix = "it requires Karpenter's nodes", "let it finish, or run "+run.Kubectl(w.Ref, "delete")
+		obstacle.What, obstacle.Fix = "requires Karpenter's nodes", "let it finish, or run "+run.Kubectl(w.Ref, "delete")
 	case pinned:
-		obstacle.What = "it requires Karpenter's nodes by an affinity that the journal does not know, as a copy of a shifted workload would"
+		obstacle.What = "requires Karpenter's nodes by an affinity that the journal does not know, as a copy of a shifted workload would"
 		obstacle.Fix = "take it out at its source, or with " + rollout.Unpatching(w)
 	case isUnwell && rollout.Rolling(w):
-		obstacle.What, obstacle.Fix = "its old pods require Karpenter's nodes, and its new ones are not ready: "+unwell.What, unwell.Fix
+		obstacle.What, obstacle.Fix = "has old pods that require Karpenter's nodes, and new ones that are not ready: "+unwell.What, unwell.Fix
 	case rollout.Rolling(w):
-		obstacle.What, obstacle.Fix = "its old pods require Karpenter's nodes, and are not replaced yet", "let it roll out; see "+run.Kubectl(w.Ref, "rollout status")
+		obstacle.What, obstacle.Fix = "has old pods that require Karpenter's nodes, and are not replaced yet", "let it roll out; see "+run.Kubectl(w.Ref, "rollout status")
 	default:
-		obstacle.What, obstacle.Fix = "it selects a label that only Karpenter's nodes have", "take that selector out at its source, or with "+run.Kubectl(w.Ref, "edit")
+		obstacle.What, obstacle.Fix = "selects a label that only Karpenter's nodes have", "take that selector out at its source, or with "+run.Kubectl(w.Ref, "edit")
 	}
+	obstacle.What = w.Ref.String() + " " + obstacle.What
 	return obstacle
 }

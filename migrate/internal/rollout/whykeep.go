@@ -32,7 +32,8 @@ func WhyKeep(p *plan.Plan, quotas run.Quotas, w *workload.Workload, change Chang
 		return run.Obstacle{}, false
 	}
 	// One more revision would not start either, and would be what `kubectl rollout undo` goes back from.
-	if run.BadRelease(w) && !(workload.Pin.In(w.Template) && slices.ContainsFunc(w.Pods, cluster.IsUnschedulable)) {
+	strandedByPin := workload.Pin.In(w.Template) && slices.ContainsFunc(w.Pods, cluster.IsUnschedulable)
+	if run.BadRelease(w) && !strandedByPin {
 		return run.Unwell(w)
 	}
 	if obstacle, harms := harm(p, w, serving); harms {

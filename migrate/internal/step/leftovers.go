@@ -129,7 +129,8 @@ func emptyOurPools(ctx context.Context, r *run.Run, to Target) error {
 	open, began, leaving := openPools(r), time.Now(), leavingFor(r, to)
 	r.Left.Pods = map[workload.Ref]run.Stuck{}
 	err = vacate(ctx, r, "Karpenter's nodes", b.homeless, func(node *corev1.Node) bool {
-		return leaving(node) && !(slices.Contains(open, cluster.PoolOf(node)) && node.CreationTimestamp.After(began))
+		launched := slices.Contains(open, cluster.PoolOf(node)) && node.CreationTimestamp.After(began)
+		return leaving(node) && !launched
 	})
 	if err == nil {
 		b.view, err = r.Cluster.View(ctx)
