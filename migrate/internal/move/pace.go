@@ -23,7 +23,8 @@ const batchesAtOnce = 2
 
 // Karpenter launches nothing until no pod has come for a second. So placeholders that trickle in hold each other up,
 // and then two batches come up at once. Nodes are admitted in whole batches instead, with a gap between them.
-const batchFormsWithin, batchesApart = 5 * time.Second, 2 * time.Second
+// In a shorter gap, new nodes come up just as the batch before is evicted, and its replacements take their room.
+const batchFormsWithin, batchesApart = 5 * time.Second, 4 * time.Second
 
 // places returns how many nodes may be admitted now.
 func (l *loop) places() int {
