@@ -154,7 +154,7 @@ func reopen(ctx context.Context, r *run.Run, all []drained) error {
 			if ready > mostReady[group.Name] {
 				mostReady[group.Name], grew = ready, time.Now()
 			}
-			planned, _ := lo.Find(r.Plan.Groups, func(g plan.Group) bool { return g.Name == group.Name })
+			planned, _ := r.Group(group.Name) // A stale plan may lack it, and then it has no floor.
 			short := run.Obstacle{
 				What:   fmt.Sprintf("group %s has %d of %d nodes ready", group.Name, ready, state.Desired),
 				Fix:    "look at the group's health and scaling activities in AWS",
