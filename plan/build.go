@@ -45,3 +45,8 @@ func Recheck(p *Plan, now *snapshot.Snapshot, phase string) ([]finding.Finding, 
 func FindKarpenter(deployments []*appsv1.Deployment) (controller *appsv1.Deployment, version string) {
 	return decide.FindKarpenter(deployments)
 }
+
+// KarpenterSettings returns what that Deployment's flags and environment set, by the names of the variables.
+func KarpenterSettings(controller *appsv1.Deployment) map[string]string {
+	return decide.KarpenterSettings(controller)
+}

@@ -16,7 +16,8 @@ import (
 
 // decideIsolation settles whether Karpenter's controller has to do without the internet, and so without IAM.
 func (gs *Groups) decideIsolation(in *Input) []finding.Finding {
-	configured, told := in.Config.IsolatedVPC, in.controllerIsIsolated()
+	configured := in.Config.IsolatedVPC
+	told, _ := strconv.ParseBool(in.ControllerSettings["ISOLATED_VPC"]) // Karpenter too takes anything else for false.
 	var reason string
 	switch subnets := gs.isolatedControllerSubnets(in); {
 	case configured != nil && !*configured:
@@ -37,17 +38,6 @@ func (gs *Groups) decideIsolation(in *Input) []finding.Finding {
 // hasMadeProfile shows that the controller reaches IAM, whatever the routes say.
 func hasMadeProfile(class *awsv1.EC2NodeClass) bool {
 	return class.Spec.Role != "" && class.Status.InstanceProfile != ""
-}
-
-func (in *Input) controllerIsIsolated() bool {
-	if in.Controller == nil {
-		return false
-	}
-	return slices.ContainsFunc(in.Controller.Template.Spec.Containers, func(c corev1.Container) bool {
-		variable, _ := lo.Find(c.Env, func(v corev1.EnvVar) bool { return v.Name == "ISOLATED_VPC" })
-		on, _ := strconv.ParseBool(variable.Value) // Karpenter too takes anything else for false.
-		return on || lo.Some(c.Args, []string{"--isolated-vpc", "--isolated-vpc=true"})
-	})
 }
 
 // isolatedControllerSubnets returns the subnets with no way out that the controller may run in.

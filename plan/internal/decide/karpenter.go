@@ -7,7 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/nodepool/likeness"
 	"github.com/karpentermigrate/karpenter-migrate/plan/finding"
@@ -75,17 +77,42 @@ func chooseRelease(controller *workload.Workload, detected, configured string) (
 
 func minor(version string) string { return strings.Join(strings.Split(version, ".")[:2], ".") }
 
-// nodeSettings reads the controller's settings that bear on what it expects of a node. One that it would refuse is left at its default.
-func nodeSettings(controller *appsv1.Deployment) (settings likeness.Karpenter) {
-	for _, container := range controller.Spec.Template.Spec.Containers {
-		for _, variable := range container.Env {
-			switch number, _ := strconv.ParseFloat(variable.Value, 64); {
-			case variable.Name == "RESERVED_ENIS" && number > 0 && number < 100:
-				settings.ReservedENIs = int(number)
-			case variable.Name == "VM_MEMORY_OVERHEAD_PERCENT" && number > 0 && number < 1:
-				settings.VMOverhead = number
-			}
+// switchFlag matches the controller's flags that take no value from the next word.
+var switchFlag = regexp.MustCompile(`^(enable-|disable-|ignore-|isolated-vpc$|eks-control-plane$)`)
+
+// KarpenterSettings returns what the controller is started with, by the names of its variables. As in
+// Karpenter, a flag beats the environment, the last of a name counts, and the flags end at a word that is none.
+func KarpenterSettings(controller *appsv1.Deployment) map[string]string {
+	containers := lo.FromPtr(controller).Spec.Template.Spec.Containers
+	container := lo.FindOrElse(containers, lo.FirstOrEmpty(containers), func(c corev1.Container) bool {
+		_, official := karpenterImage(c.Image)
+		return official || c.Name == "controller"
+	})
+	settings, references := map[string]string{}, []string{}
+	for _, variable := range container.Env {
+		settings[variable.Name] = variable.Value
+		references = append([]string{"$(" + variable.Name + ")", variable.Value}, references...)
+	}
+	words := append(lo.Drop(container.Command, 1), container.Args...)
+	for ; len(words) > 0 && strings.HasPrefix(words[0], "-") && words[0] != "--"; words = words[1:] {
+		name, value, joined := strings.Cut(strings.TrimLeft(words[0], "-"), "=")
+		if !joined && switchFlag.MatchString(name) {
+			value = "true"
+		} else if !joined && len(words) > 1 {
+			value, words = words[1], words[1:]
 		}
+		settings[strings.ToUpper(strings.ReplaceAll(name, "-", "_"))] = strings.NewReplacer(references...).Replace(value)
 	}
 	return settings
+}
+
+// expectations are what the controller assumes of a node. A setting that it would refuse is left at its default.
+func expectations(settings map[string]string) (k likeness.Karpenter) {
+	if count, _ := strconv.Atoi(settings["RESERVED_ENIS"]); count > 0 && count < 100 {
+		k.ReservedENIs = count
+	}
+	if share, _ := strconv.ParseFloat(settings["VM_MEMORY_OVERHEAD_PERCENT"], 64); share > 0 && share < 1 {
+		k.VMOverhead = share
+	}
+	return k
 }

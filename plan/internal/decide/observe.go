@@ -21,8 +21,9 @@ type Input struct {
 	Snapshot  *snapshot.Snapshot
 	Workloads *workload.Set
 	// Autoscaler and Controller, which is Karpenter's, are nil when absent.
-	Autoscaler *autoscaler.Autoscaler
-	Controller *workload.Workload
+	Autoscaler         *autoscaler.Autoscaler
+	Controller         *workload.Workload
+	ControllerSettings map[string]string
 	// Selectors is whatever selects nodes, but for the controller: that never runs on a pool, whatever labels it has.
 	Selectors *selection.Set
 	// KarpenterVersion is the release to write manifests for.
@@ -46,7 +47,8 @@ func Observe(s *snapshot.Snapshot, c config.Config) (*Input, []finding.Finding) 
 	deployment, detected := FindKarpenter(k.Deployments)
 	if deployment != nil {
 		in.Controller = in.Workloads.Get(workload.Ref{Kind: workload.Deployment, Namespace: deployment.Namespace, Name: deployment.Name})
-		in.Karpenter = nodeSettings(deployment)
+		in.ControllerSettings = KarpenterSettings(deployment)
+		in.Karpenter = expectations(in.ControllerSettings)
 	}
 	in.Selectors = selection.Find(k, lo.Without(in.Workloads.All, in.Controller))
 	var ofAutoscaler, ofKarpenter []finding.Finding

@@ -29,7 +29,7 @@ func checkFit(d decide.Decision) ([]finding.Finding, *forecast.Forecast) {
 func FitInput(d decide.Decision) fit.Input {
 	in := fit.Input{
 		Snapshot: d.Snapshot, Workloads: d.Workloads, Region: d.Groups.Cluster.Region, Pace: d.Pace(),
-		Karpenter: d.Karpenter, Moves: map[workload.Ref]fit.Move{}, IgnoresPreferences: ignoresPreferences(d.Controller),
+		Karpenter: d.Karpenter, Moves: map[workload.Ref]fit.Move{}, IgnoresPreferences: d.ControllerSettings["PREFERENCE_POLICY"] == "Ignore",
 	}
 	if ca := d.Autoscaler; ca != nil && ca.Replicas > 0 {
 		in.Totals = fit.Totals{Subject: ca.Subject(), Outlast: d.Groups.Autoscaler != nil && len(d.Groups.Autoscaler.NarrowTo) > 0}
@@ -60,12 +60,6 @@ func FitInput(d decide.Decision) fit.Input {
 		in.Phases = append(in.Phases, phase.Name)
 	}
 	return in
-}
-
-func ignoresPreferences(controller *workload.Workload) bool {
-	return controller != nil && slices.ContainsFunc(controller.Template.Spec.Containers, func(c corev1.Container) bool {
-		return slices.Contains(c.Env, corev1.EnvVar{Name: "PREFERENCE_POLICY", Value: "Ignore"}) || slices.Contains(c.Args, "--preference-policy=Ignore")
-	})
 }
 
 // withRemainingLimits returns the pool with its limits less what its nodes take today.

@@ -216,7 +216,7 @@ func (s *Study) notes(chosen, recommended []string) []string {
 		"a budget, or a rule between workloads may stop it; `kubectl get events -A --field-selector reason=Unconsolidatable` says.", wording.List(overdue))
 	note(hasSpot && !s.spotToSpot(), "Spot-to-spot consolidation is off, so Karpenter removes spot nodes but never replaces one with a cheaper one. "+
 		"Its chart turns it on with settings.featureGates.spotToSpotConsolidation.")
-	note(slices.Contains(chosen, savings.Spot) && s.controllerSetting("INTERRUPTION_QUEUE") == "",
+	note(slices.Contains(chosen, savings.Spot) && s.ControllerSettings["INTERRUPTION_QUEUE"] == "",
 		"The input shows no interruption queue for Karpenter. Without one, a spot node's pods get no warning; set the chart's settings.interruptionQueue.")
 	note(len(s.Config.Optimize.Committed) == 0, "Prices are list prices. If a Savings Plan or a reservation pays for a family, name it in the config's optimize.committed.")
 	for _, pattern := range s.Config.Optimize.ARM64 {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	awsv1 "github.com/aws/karpenter-provider-aws/pkg/apis/v1"
@@ -13,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	"sigs.k8s.io/karpenter/pkg/operator/options"
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/config"
@@ -164,23 +164,7 @@ func (s *Study) holdsOn(p *pool) (holds []savings.Hold) {
 	return holds
 }
 
-// controllerSetting returns a setting of Karpenter's controller, given in its environment or as a flag.
-func (s *Study) controllerSetting(variable string) string {
-	if s.Controller == nil {
-		return ""
-	}
-	flag := "--" + strings.ReplaceAll(strings.ToLower(variable), "_", "-") + "="
-	for _, container := range s.Controller.Template.Spec.Containers {
-		if arg, found := lo.Find(container.Args, func(arg string) bool { return strings.HasPrefix(arg, flag) }); found {
-			return arg[len(flag):]
-		}
-		if env, found := lo.Find(container.Env, func(env corev1.EnvVar) bool { return env.Name == variable }); found {
-			return env.Value
-		}
-	}
-	return ""
-}
-
 func (s *Study) spotToSpot() bool {
-	return slices.Contains(strings.Split(strings.ReplaceAll(s.controllerSetting("FEATURE_GATES"), " ", ""), ","), "SpotToSpotConsolidation=true")
+	gates, _ := options.ParseFeatureGates(s.ControllerSettings["FEATURE_GATES"]) // An error leaves the defaults.
+	return gates.SpotToSpotConsolidation
 }
