@@ -62,7 +62,7 @@ func (c *conversion) leaveRoomForTrunk(byType map[string]int32) {
 	}
 	var lowered []string
 	for name, pods := range byType {
-		if most := addressablePods(name, c.env.prefixDelegation(), c.env.unusableInterfaces()+1); most > 0 && most < pods {
+		if most := AddressablePods(name, c.env.prefixDelegation(), c.env.unusableInterfaces()+1); most > 0 && most < pods {
 			byType[name], lowered = most, append(lowered, fmt.Sprintf("%s from %d to %d", name, pods, most))
 		}
 	}
@@ -77,8 +77,8 @@ func (env *environment) prefixDelegation() bool {
 	return env.cniSetting("ENABLE_PREFIX_DELEGATION") || env.isIPv6()
 }
 
-// addressablePods is how many pods the VPC CNI has addresses for, or 0 for an unknown type.
-func addressablePods(instanceType string, prefixes bool, unusableInterfaces int) int32 {
+// AddressablePods is how many pods the VPC CNI has addresses for, or 0 for an unknown type.
+func AddressablePods(instanceType string, prefixes bool, unusableInterfaces int) int32 {
 	limits := instancetype.Limits[instanceType]
 	if limits == nil {
 		return 0
@@ -100,7 +100,7 @@ func (c *conversion) karpenterMaxPods(instanceType string) int32 {
 	if c.isWindows() {
 		return kubeletMaxPods
 	}
-	return addressablePods(instanceType, false, c.env.Karpenter.ReservedENIs)
+	return AddressablePods(instanceType, false, c.env.Karpenter.ReservedENIs)
 }
 
 // expectedMaxPods is what a node of the group gets today when nothing sets it.
@@ -110,13 +110,13 @@ func (c *conversion) expectedMaxPods(instanceType string) int32 {
 		return kubeletMaxPods
 	case c.eksFamily() == "":
 		// The AMI's own table knows nothing of prefixes.
-		return addressablePods(instanceType, false, c.env.unusableInterfaces())
+		return AddressablePods(instanceType, false, c.env.unusableInterfaces())
 	}
 	ceiling := int32(kubeletMaxPods)
 	if cpus, _ := c.vCPUs(instanceType); cpus > largeVCPUs {
 		ceiling = largeMaxPods
 	}
-	pods := addressablePods(instanceType, c.env.prefixDelegation(), c.env.unusableInterfaces())
+	pods := AddressablePods(instanceType, c.env.prefixDelegation(), c.env.unusableInterfaces())
 	if pods == 0 && c.env.prefixDelegation() {
 		return ceiling
 	}
@@ -136,7 +136,7 @@ func (c *conversion) maxPodsToday() (byType map[string]int32, source string) {
 	var groupWide int32
 	if values := slices.Compact(slices.Sorted(maps.Values(byType))); len(values) == 1 {
 		for name, pods := range byType {
-			if pods != c.expectedMaxPods(name) && pods != addressablePods(name, false, 0) {
+			if pods != c.expectedMaxPods(name) && pods != AddressablePods(name, false, 0) {
 				groupWide = pods
 			}
 		}

@@ -3,6 +3,7 @@ package tune
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -146,7 +147,7 @@ func (s *Study) usable(p *pool) []string {
 		info := s.types[name]
 		_, priced := s.estate.Price(name, false)
 		return priced && s.labelsOf(p, name) != nil && info.GpuInfo == nil && info.NeuronInfo == nil && info.InferenceAcceleratorInfo == nil && info.FpgaInfo == nil &&
-			!aws.ToBool(info.BareMetal) && addresses(info) >= needed && cpus(info) >= fewestCPUs &&
+			!aws.ToBool(info.BareMetal) && nodepool.AddressablePods(name, false, 0) >= needed && cpus(info) >= fewestCPUs &&
 			aws.ToInt64(lo.FromPtr(info.MemoryInfo).SizeInMiB) >= leastMemoryMiB
 	})
 }
@@ -159,17 +160,12 @@ func (s *Study) addressesNeeded(p *pool) int32 {
 	if !fixed || cni.Absent || cni.Prefixes {
 		return 0
 	}
-	today := lo.Min(lo.Map(p.Types, func(name string, _ int) int32 { return addresses(s.types[name]) }))
+	// A type that is newer than Karpenter's table may have any number.
+	today := lo.Min(lo.Map(p.Types, func(name string, _ int) int32 { return cmp.Or(nodepool.AddressablePods(name, false, 0), math.MaxInt32) }))
 	if maxPods == nil || cni.Trunk || cni.ConfigLabel != "" {
 		return today
 	}
 	return min(today, *maxPods)
-}
-
-func addresses(info *ec2types.InstanceTypeInfo) int32 {
-	const hostNetworkPods = 2
-	network := lo.FromPtr(lo.FromPtr(info).NetworkInfo)
-	return aws.ToInt32(network.MaximumNetworkInterfaces)*(aws.ToInt32(network.Ipv4AddressesPerInterface)-1) + hostNetworkPods
 }
 
 func cpus(info *ec2types.InstanceTypeInfo) int32 {
