@@ -4,7 +4,6 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
-	"html/template"
 	"io"
 	"slices"
 	"strings"
@@ -34,7 +33,6 @@ type fleetPage struct {
 	Clusters, Blockers, Shared table
 	MoreShared                 string
 	LeftOut                    []string
-	Style                      template.CSS
 }
 
 func fleetPageOf(r *fleets.Report) fleetPage {
@@ -200,9 +198,7 @@ func FleetMarkdown(w io.Writer, r *fleets.Report) error {
 
 // FleetHTML writes it as one page that loads nothing else.
 func FleetHTML(w io.Writer, r *fleets.Report) error {
-	page := fleetPageOf(r)
-	page.Style = template.CSS(pageStyle)
-	return writePage(w, "fleet", page)
+	return writePage(w, "fleet", fleetPageOf(r))
 }
 
 // FleetJSON writes it for programs.

@@ -31,6 +31,7 @@ var pageTemplate = sync.OnceValues(func() (*template.Template, error) {
 		"fate":     fateSpan,
 		"subjects": func(step plan.Step) string { return wording.First(30, stepSubjects(step)) },
 		"prose":    prose,
+		"style":    func() template.CSS { return template.CSS(pageStyle) },
 	}).Parse(fleetText + savingsText + rehearsalText + pageText)
 })
 
@@ -58,7 +59,6 @@ type page struct {
 	Dependencies         table
 	Manifests            []fact
 
-	Style      template.CSS
 	Script     template.JS
 	ScriptHash string
 }
@@ -125,15 +125,14 @@ func writePage(w io.Writer, name string, content any) error {
 func (v View) page(p *plan.Plan) (*page, error) {
 	shown := v.narrow(p)
 	// A checkout with CRLF line ends must not change what the browser hashes.
-	lineFeeds := strings.NewReplacer("\r\n", "\n")
-	script := lineFeeds.Replace(filterScript)
+	script := strings.ReplaceAll(filterScript, "\r\n", "\n")
 	hash := sha256.Sum256([]byte(script))
 	content := &page{
 		Name: clusterName(p), Details: clusterDetails(p), Digest: p.Digest, Tuning: p.Tuning != nil,
 		Facts: append(overview(p), fact{"Config", settings(p)}),
 		Flow:  flowOf(p), Cost: costOf(p),
 		Notice: v.notice(p, shown), Ledgers: ledgers(shown), Workloads: workloadTable(shown), Dependencies: dependencyTable(shown.Dependencies),
-		Style: template.CSS(lineFeeds.Replace(pageStyle)), Script: template.JS(script), ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
+		Script: template.JS(script), ScriptHash: base64.StdEncoding.EncodeToString(hash[:]),
 	}
 	content.Verdict, content.Sentence = verdict(p)
 	content.addFindings(shown, v)

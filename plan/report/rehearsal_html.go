@@ -4,7 +4,6 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
-	"html/template"
 	"io"
 	"math"
 	"slices"
@@ -26,7 +25,6 @@ type rehearsalPage struct {
 	Causes            []topic
 	Timeline          *timeline
 	Table, Fleets     table
-	Style             template.CSS
 }
 
 // The timeline's measures, in the units of its viewBox.
@@ -130,7 +128,7 @@ func (t *timeline) addLanes(nodes []rehearsal.Node, lane, end float64, x func(fl
 func RehearsalHTML(w io.Writer, r *rehearsal.Report) error {
 	content := rehearsalPage{
 		Report: r, Consent: consentNotice(r), Facts: rehearsalFacts(r), Timeline: timelineOf(r),
-		Table: rehearsedTable(r), Fleets: rehearsedFleets(r), Style: template.CSS(pageStyle),
+		Table: rehearsedTable(r), Fleets: rehearsedFleets(r),
 		Causes: mapped(r.Failures, func(f rehearsal.Failure) topic {
 			return topic{Name: failureTitle(f), Summary: f.Message + prefixed("\nFix: ", f.Fix)}
 		}),

@@ -3,7 +3,6 @@ package report
 import (
 	"cmp"
 	_ "embed"
-	"html/template"
 	"io"
 	"math"
 
@@ -21,7 +20,6 @@ type savingsPage struct {
 	Levers, Pools          table
 	LeverTopics, PinTopics []topic
 	Notes                  []string
-	Style                  template.CSS
 }
 
 // fall is one bar of the waterfall. From and Width are percentages of the highest cost.
@@ -67,7 +65,7 @@ func SavingsHTML(w io.Writer, r *savings.Report) error {
 	const namedOnAPage = 30
 	content := savingsPage{
 		Name: cmp.Or(r.Cluster, "the cluster"), Legend: leverLegend, Facts: savingsFacts(r), Waterfall: waterfall(r), Levers: leverTable(r), Pools: poolTable(r),
-		LeverTopics: leverTopics(r, namedOnAPage), PinTopics: pinTopics(r, namedOnAPage), Notes: r.Notes, Style: template.CSS(pageStyle),
+		LeverTopics: leverTopics(r, namedOnAPage), PinTopics: pinTopics(r, namedOnAPage), Notes: r.Notes,
 	}
 	content.Verdict, content.Sentence = savingsVerdict(r)
 	return writePage(w, "savings", content)
