@@ -84,6 +84,8 @@ type karpenterFleet struct {
 	// emptied holds the nodes that the drain has dealt with; deleted, those whose NodeClaims it has deleted.
 	emptied, deleted sets.Set[string]
 	draining         bool
+	// byInstance has the NodeClaims by provider id. A claim keeps its instance, so only an unknown one calls for another list.
+	byInstance map[string][]*karpv1.NodeClaim
 	// claims are the obstacles of the NodeClaims that were left when they were last listed.
 	claims []run.Obstacle
 	listed time.Time
@@ -104,12 +106,17 @@ func (f *karpenterFleet) List(ctx context.Context, view *cluster.View) ([]move.G
 // Remove deletes the node's NodeClaim, which has Karpenter terminate the instance.
 func (f *karpenterFleet) Remove(ctx context.Context, _ int, node *corev1.Node) ([]run.Obstacle, error) {
 	c := f.run.Cluster
-	claims, err := cluster.List[karpv1.NodeClaim](ctx, c, cluster.NodeClaims)
+	var err error
+	if !lo.HasKey(f.byInstance, node.Spec.ProviderID) {
+		var claims []*karpv1.NodeClaim
+		claims, err = cluster.List[karpv1.NodeClaim](ctx, c, cluster.NodeClaims)
+		f.byInstance = lo.GroupBy(claims, func(claim *karpv1.NodeClaim) string { return claim.Status.ProviderID })
+	}
 	if err == nil {
 		err = move.ConfirmEmpty(ctx, c, node)
 	}
-	for _, claim := range claims {
-		if err == nil && claim.Status.ProviderID == node.Spec.ProviderID && claim.DeletionTimestamp == nil {
+	for _, claim := range f.byInstance[node.Spec.ProviderID] {
+		if err == nil && claim.DeletionTimestamp == nil {
 			err = c.Delete(ctx, cluster.NodeClaims, "", claim.Name)
 		}
 	}
