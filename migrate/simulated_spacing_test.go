@@ -48,3 +48,19 @@ func TestARefusedEvictionRenewsNoSpacing(t *testing.T) {
 		s.assertSpaced("cache", 0, cacheSpacing)
 	})
 }
+
+func TestPodsThatWereRefusedAreStillSpaced(t *testing.T) {
+	spacedCache(t).play(t, func(s *simulated) {
+		tried, up := map[string]bool{}, time.Time{}
+		err := s.drainRefused(func(pod string) bool {
+			if tried[pod] = true; len(tried) == 3 && up.IsZero() {
+				up = time.Now().Add(5 * time.Second)
+			}
+			return up.IsZero() || time.Now().Before(up)
+		})
+		if err != nil {
+			s.t.Fatal(err)
+		}
+		s.assertSpaced("cache", 3, cacheSpacing)
+	})
+}

@@ -112,10 +112,11 @@ func (e *Evictor) Try(ctx context.Context, view *cluster.View, need capacity.Nee
 	if obstacle, waits := e.room.OutOfTurn(view, need); waits {
 		return []run.Obstacle{obstacle}, nil
 	}
-	if err := e.noteSpacing(ctx, w, pod); err != nil {
+	spacing, err := e.noteSpacing(ctx, w, pod)
+	if err != nil {
 		return nil, err
 	}
-	e.send(ctx, view, need, pdbs)
+	e.send(ctx, view, need, &eviction{pod: pod, pdbs: pdbs, spacing: spacing})
 	return []run.Obstacle{ShuttingDown(view, pod)}, nil
 }
 

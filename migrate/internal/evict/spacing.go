@@ -62,16 +62,19 @@ func (e *Evictor) tooSoon(w *workload.Workload, pod *corev1.Pod) (run.Obstacle, 
 	}, time.Now().Before(due)
 }
 
-// noteSpacing comes before the eviction, so that a resumed run keeps the distance too.
-func (e *Evictor) noteSpacing(ctx context.Context, w *workload.Workload, pod *corev1.Pod) error {
-	// Noting each try of a refused eviction would hold the pod's fellows, and with them the timeout, for ever.
-	if w.Spacing() == 0 || e.refused[pod.UID].tries > 0 {
-		return nil
+// noteSpacing comes before the eviction, so that a resumed run keeps the distance too. For a further try it returns the note to
+// put back if that is refused again: each refusal would otherwise hold the pod's fellows, and with them the timeout, for ever.
+func (e *Evictor) noteSpacing(ctx context.Context, w *workload.Workload, pod *corev1.Pod) (earlier []journal.Record, _ error) {
+	if w.Spacing() == 0 {
+		return nil, nil
 	}
 	ref, _ := spacedWith(w, pod)
 	record, err := journal.NewRecord(SpacingRecord, ref.String(), e.run.Phase, lastEviction{pod.UID, time.Now().UTC()})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return e.run.Journal.Put(ctx, record)
+	if last, found := e.run.Journal.Get(SpacingRecord, ref.String()); found && e.refused[pod.UID].tries > 0 {
+		earlier = append(earlier, last)
+	}
+	return earlier, e.run.Journal.Put(ctx, record)
 }

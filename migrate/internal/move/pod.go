@@ -37,7 +37,7 @@ func (l *loop) evictAndRemove(ctx context.Context, view *cluster.View) error {
 	if err == nil {
 		err = l.remove(ctx)
 	}
-	evicted, failure := l.evictor.Collect()
+	evicted, failure := l.evictor.Collect(ctx)
 	for _, n := range l.in(evicting) {
 		for _, pod := range evicted {
 			if pod.Spec.NodeName == n.Name {

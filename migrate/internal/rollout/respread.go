@@ -151,7 +151,7 @@ func (m *mover) advance(ctx context.Context, view *cluster.View, w *workload.Wor
 		obstacles, err = m.evictor.Try(ctx, view, pod.Need)
 	}
 	if err == nil {
-		_, err = m.evictor.Collect()
+		_, err = m.evictor.Collect(ctx)
 	}
 	switch {
 	case err != nil:
