@@ -143,7 +143,7 @@ func Open(ctx context.Context, p *plan.Plan, clients Clients, options Options) (
 	}
 	c.Spacing = lo.FromPtr(p.Settings.Pace.Spacing)
 	m := &Migration{clients: clients, options: options, identity: identity, run: &run.Run{
-		Plan: p, Cluster: c, Left: run.NothingLeft(), Groups: groups.New(clients.AWS, p.Cluster.Name),
+		Plan: p, Cluster: c, Left: run.NothingLeft(), AWS: clients.AWS, Groups: groups.New(clients.AWS, p.Cluster.Name),
 		GitOps: options.GitOps, Timeout: cmp.Or(options.Timeout, p.Settings.Pace.Timeout.Duration),
 	}}
 	m.run.Report, m.run.Turned = m.relay, m.turned

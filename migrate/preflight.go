@@ -85,7 +85,7 @@ func (m *Migration) checkNext(ctx context.Context, world *step.World) (phase str
 
 // checkBeforeConsolidation judges the workloads once more, since the steps before it can take hours.
 func (m *Migration) checkBeforeConsolidation(ctx context.Context, phase plan.Phase) error {
-	checks, err := preflight.Run(ctx, m.run, m.clients.AWS, phase, preflight.Options{Ignore: m.options.Ignore, Only: preflight.Workloads})
+	checks, err := preflight.Run(ctx, m.run, phase, preflight.Options{Ignore: m.options.Ignore, Only: preflight.Workloads})
 	faults := lo.FilterMap(checks, func(check preflight.Check, _ int) (run.Obstacle, bool) {
 		return run.Obstacle{What: check.Message, Fix: strings.TrimSuffix(check.Fix, ".")}, check.Result == preflight.Fail
 	})
@@ -105,5 +105,5 @@ func (m *Migration) preflight(ctx context.Context, world *step.World, phase plan
 	if m.run.Round.Finished(phase.Name) && !m.done(phase) {
 		options.Again = m.describeLapse(phase)
 	}
-	return preflight.Run(ctx, m.run, m.clients.AWS, phase, options)
+	return preflight.Run(ctx, m.run, phase, options)
 }

@@ -94,7 +94,7 @@ func (m *Migration) canRollBack(to string) error {
 	case underWay != nil && round.LatestIsTuning() != (p.Tuning != nil):
 		return usageError("the rollback under way is of " + round.DescribeLatest() + "; finish it with a plan of that round")
 	case p.Tuning != nil && to != "":
-		return usageError("a tuning is undone whole, so leave out --to: only a run of apply may leave the pools as they are in tune")
+		return usageError("a tuning is undone whole, so leave out --to")
 	case p.Tuning != nil:
 		return nil
 	case round.Lost() || len(m.run.Journal.Rounds) == 0 && m.unrecorded:

@@ -3,10 +3,8 @@ package migrate_test
 import (
 	"flag"
 	"fmt"
-	"io"
 	"math"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -63,48 +61,61 @@ func measureTuning(t *testing.T, cluster *snapshot.Snapshot, interrupt bool) {
 	r.write("config.yaml", settings)
 	t.Log(r.expect(0, "optimize", "--cluster", r.Cluster, "-c", "config.yaml", "-o", tuningFile).text)
 	tuning := must(plan.Read(filepath.Join(r.Dir, tuningFile)))
-	var unbudgeted []string
-	for _, f := range tuning.Findings {
-		switch {
-		case f.Code != "tuning-evicts-unprotected":
-		case strings.Contains(f.Message, "no PDB"):
-			unbudgeted = append(unbudgeted, f.Subject)
-		default:
-			allowed.Consented = append(allowed.Consented, f.Subject)
+
+	before, work, began, predicted := r.poolsCost(), r.keepWorkGoing(), time.Now(), 0.0
+	for _, pool := range tuning.Forecast.Groups {
+		predicted += *pool.Consolidated.HourlyUSD
+	}
+	t.Logf("$%.3f/h before, $%.3f/h predicted, with %d restarts", before, predicted, *tuning.Forecast.Phases[0].Restarts)
+	measure := func(when string) {
+		cost := r.poolsCost()
+		moved, evictions := work.restarts()
+		t.Logf("$%.3f/h %s: %+.1f%%; %d pods moved in %d evictions; %s", cost, when, 100*(cost/predicted-1), moved, evictions, time.Since(began).Round(time.Second))
+		if math.Abs(cost-predicted) > 0.1*predicted || cost >= before {
+			t.Error("that is no saving within 10% of the prediction")
 		}
 	}
-
-	before, work, began := r.poolsCost(), r.keepWorkGoing(), time.Now()
-	var said strings.Builder
 	violations := r.violations(allowed, func() {
 		apply := r.Command("apply", tuningFile, "--yes", "--through", planfile.Calm)
-		apply.Stdout = io.MultiWriter(&said, t.Output())
+		apply.Stdout = t.Output()
 		apply.Stderr = apply.Stdout
 		if err := apply.Run(); err != nil {
 			t.Errorf("apply: %v", err)
 		}
 	})
-	took, settled, predicted := time.Since(began), r.poolsCost(), 0.0
-	for _, pool := range tuning.Forecast.Groups {
-		predicted += *pool.Consolidated.HourlyUSD
-	}
-	moved, evictions := work.restarts()
-	t.Logf("$%.3f/h before, $%.3f/h predicted, $%.3f/h settled: %+.1f%%; %d restarts predicted, %d pods moved in %d evictions; %s",
-		before, predicted, settled, 100*(settled/predicted-1), *tuning.Forecast.Phases[0].Restarts, moved, evictions, took.Round(time.Second))
-
-	if math.Abs(settled-predicted) > 0.1*predicted || settled >= before {
-		t.Error("that is no saving within 10% of the prediction")
-	}
-	if strings.Contains(said.String(), "have not stood still") {
-		t.Error("the phase ended while Karpenter was at work")
-	}
+	measure("after calm")
 	for _, v := range violations {
-		if v.Check != watcher.BelowBudget || !slices.Contains(unbudgeted, v.Subject) {
-			t.Errorf("safety: %s", v)
+		t.Errorf("safety: %s", v)
+	}
+	// From here on the pools consolidate, as they did before the tuning. Karpenter keeps to the PDBs, and knows no other rule of a drain.
+	for _, v := range r.violations(allowed, func() { r.letKarpenterSettle(tuning) }) {
+		if v.Check == watcher.NoCapacity || v.Check == watcher.NoConsent || strings.Contains(v.Message, "with no PDB") {
+			t.Logf("by Karpenter, after calm: %s", v)
+		} else {
+			t.Errorf("safety, after calm: %s", v)
 		}
 	}
+	measure("once Karpenter has settled")
 	r.assertReady()
 	r.eventually("all the work to be running", work.allRunning)
+}
+
+// letKarpenterSettle shortens the pools' delay, and returns once their nodes have stayed the same for longer than Karpenter takes to make a move.
+func (r *rig) letKarpenterSettle(tuning *plan.Plan) {
+	const still, atMost = 100 * time.Second, 10 * time.Minute
+	for _, pool := range tuning.Tuning.Pools {
+		r.kubectl("patch", "nodepool", pool.Name, "--type", "merge", "-p", `{"spec":{"disruption":{"consolidateAfter":"20s"}}}`)
+	}
+	var last string
+	for began, changed := time.Now(), time.Now(); time.Since(changed) < still; time.Sleep(2 * time.Second) {
+		if now := r.kubectl("get", "nodes", "-o", "jsonpath={range .items[*]}{.metadata.name}{.spec.taints}{end}"); now != last {
+			last, changed = now, time.Now()
+		}
+		if time.Since(began) > atMost {
+			r.t.Errorf("Karpenter is still replacing nodes after %s", atMost)
+			return
+		}
+	}
 }
 
 // poolsCost prices Karpenter's nodes from its own table, which is the planner's when the input has no prices.

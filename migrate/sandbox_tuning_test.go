@@ -29,7 +29,7 @@ func (r *rig) tuneAndRollBack(allowed watcher.Options, optimizeFlags ...string) 
 	r.writesNothing(func() {
 		r.expect(0, append([]string{"optimize", "--cluster", r.Cluster, "-c", "config.yaml", "-o", tuningFile}, optimizeFlags...)...)
 		r.expect(0, "preflight", tuningFile).says("Nothing stops tune")
-		r.expect(1, "diff", tuningFile).says("consolidateAfter: 30s")
+		r.expect(1, "diff", tuningFile).says("consolidationPolicy: WhenEmpty")
 	})
 	tuning := must(plan.Read(filepath.Join(r.Dir, tuningFile)))
 	cost := func() float64 {

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/karpentermigrate/karpenter-migrate/fixtures/sandbox"
+	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
 )
 
@@ -78,7 +79,7 @@ func (r *rig) keepWorkGoing() *steadyWork {
 	}
 	must(factory.Core().V1().Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(gone any) {
 		pod, known := gone.(*corev1.Pod)
-		if known && pod.Spec.NodeName != "" && pod.Status.Phase != corev1.PodSucceeded && !strings.HasPrefix(ownerName(pod), "DaemonSet/") {
+		if known && pod.Namespace != plan.Namespace && pod.Spec.NodeName != "" && pod.Status.Phase != corev1.PodSucceeded && !strings.HasPrefix(ownerName(pod), "DaemonSet/") {
 			w.evictions.Add(1)
 			w.moved.Add(lo.Ternary[int32](original[string(pod.UID)], 1, 0))
 		}
@@ -92,6 +93,11 @@ func (r *rig) keepWorkGoing() *steadyWork {
 			for key, last := range current {
 				live, err := w.pods.Pods(last.Namespace).Get(last.Name)
 				if err == nil && live.Status.Phase != corev1.PodSucceeded {
+					if w.driverHasEnded(live) {
+						ended := live.DeepCopy()
+						ended.Status.Phase = corev1.PodSucceeded
+						_, _ = r.Client.CoreV1().Pods(live.Namespace).UpdateStatus(ctx, ended, metav1.UpdateOptions{}) // The next pass tries again.
+					}
 					continue
 				}
 				next := successorOf(loaded[key], current)
@@ -107,6 +113,16 @@ func (r *rig) keepWorkGoing() *steadyWork {
 		}, 2*time.Second)
 	})
 	return w
+}
+
+// driverHasEnded finds an executor that Spark would end. Left to run, it would be deleted with its driver's node.
+func (w *steadyWork) driverHasEnded(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	if owner == nil || owner.Kind != "Pod" {
+		return false
+	}
+	driver, err := w.pods.Pods(pod.Namespace).Get(owner.Name)
+	return err == nil && driver.Status.Phase == corev1.PodSucceeded
 }
 
 func successorOf(loaded *corev1.Pod, current map[string]*corev1.Pod) *corev1.Pod {

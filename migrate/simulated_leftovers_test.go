@@ -315,8 +315,8 @@ func refusingPlaceholders(s *simulated) {
 
 var gainingAVolume = patching("plain", `{"spec":{"replicas":1,"template":{"spec":{"volumes":[{"name":"data","persistentVolumeClaim":{"claimName":"data"}}]}}}}`)
 
-func (s *simulated) startJobOn(node string) {
-	job := fixtures.NewCluster("job").AddJob(fixtures.Workload{Name: "backfill"})
+func (s *simulated) startJobOn(node string, tolerations ...corev1.Toleration) {
+	job := fixtures.NewCluster("job").AddJob(fixtures.Workload{Name: "backfill", Tolerations: tolerations})
 	job.UID = ""
 	job = must(s.Connect().Kube.BatchV1().Jobs("default").Create(s.t.Context(), job, metav1.CreateOptions{}))
 	pod := &corev1.Pod{Spec: job.Spec.Template.Spec, ObjectMeta: metav1.ObjectMeta{

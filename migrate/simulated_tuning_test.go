@@ -1,8 +1,6 @@
 package migrate_test
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,22 +10,17 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/clock"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
 	"github.com/karpentermigrate/karpenter-migrate/migrate"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
-	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/gate"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/config"
 	"github.com/karpentermigrate/karpenter-migrate/plan/planfile"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
 	"github.com/karpentermigrate/karpenter-migrate/plan/verification"
-	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
-
-// The simulation's Karpenter packs no pods, so these tests are of what the engine allows it. The sandbox has the real one.
 
 // roomy has a group, work, whose pods would fit on fewer nodes of a cheaper family.
 func roomy() *fixtures.Cluster {
@@ -69,11 +62,6 @@ func afterFinalize(t *testing.T, test func(*simulated)) {
 	})
 }
 
-// mayPack asks Karpenter's own code whether the pool's budgets let it move pods now.
-func (s *simulated) mayPack() bool {
-	return s.livePool("work").MustGetAllowedDisruptions(clock.RealClock{}, 4, karpv1.DisruptionReasonUnderutilized) > 0
-}
-
 func (s *simulated) expectAt(after time.Duration, what string, holds func() bool) {
 	time.AfterFunc(after, func() {
 		if !holds() {
@@ -112,8 +100,8 @@ func (s *simulated) assertTuned(tuning *plan.Plan) {
 			s.t.Errorf("%s is\n%s\nand should be\n%s", object, got, want)
 		}
 	}
-	if left := s.shielded(); len(left) > 0 {
-		s.t.Errorf("%v still have do-not-disrupt", left)
+	if left := append(s.shielded(), s.cordoned()...); len(left) > 0 {
+		s.t.Errorf("%v still have do-not-disrupt or a cordon", left)
 	}
 }
 
@@ -121,8 +109,26 @@ func (s *simulated) workNodes() []*corev1.Node {
 	return lo.Filter(s.Snapshot().Kubernetes.Nodes, func(node *corev1.Node, _ int) bool { return inPool("work")(node) })
 }
 
-func (s *simulated) startBarePod(name string) {
+func (s *simulated) cordoned() []string {
+	return lo.FilterMap(s.workNodes(), func(node *corev1.Node, _ int) (string, bool) {
+		return node.Name, node.Spec.Unschedulable && node.DeletionTimestamp == nil
+	})
+}
+
+// allCheap is where the families lever takes roomy.
+const allCheap = "map[c6a.xlarge:4]"
+
+func (s *simulated) assertTypes(want string) {
+	s.t.Helper()
+	got := lo.CountValuesBy(s.workNodes(), func(node *corev1.Node) string { return node.Labels[corev1.LabelInstanceTypeStable] })
+	if fmt.Sprint(got) != want {
+		s.t.Errorf("the pool runs %v, and should run %s", got, want)
+	}
+}
+
+func (s *simulated) startBarePod(name, node string) {
 	pod := s.podsNamed("web")[0].DeepCopy()
+	pod.Spec.NodeName = node
 	pod.ObjectMeta, pod.Status, pod.Spec.Containers[0].Resources = metav1.ObjectMeta{Namespace: pod.Namespace, Name: name}, corev1.PodStatus{}, corev1.ResourceRequirements{}
 	must(s.Connect().Kube.CoreV1().Pods(pod.Namespace).Create(s.t.Context(), pod, metav1.CreateOptions{}))
 }
@@ -244,144 +250,35 @@ func TestTuningsOfAClusterThatNoPlanMigrated(t *testing.T) {
 
 func TestATuningIsStaleOnlyForWhatItChanges(t *testing.T) {
 	afterFinalize(t, func(s *simulated) {
-		s.planTuning("")
-		s.commitToPool("work", `{"spec":{"disruption":{"consolidateAfter":"7m"},"limits":{"cpu":"77"}}}`)
+		s.planTuning("optimize: {consolidateAfter: 15m}")
+		s.commitToPool("work", `{"spec":{"disruption":{"consolidateAfter":"7m"},"weight":77}}`)
 		s.refused(through(planfile.Calm), "stale plan: someone has changed the consolidateAfter of NodePool/work")
 		s.commitToPool("work", `{"spec":{"disruption":{"consolidateAfter":"600s"}}}`)
 		s.run(through(planfile.Calm))
 		s.commitToPool("work", `{"spec":{"disruption":{"consolidateAfter":"2h"}}}`)
 		s.assertLeft()
 		s.run(backTo(""))
-		if pool := s.livePool("work"); asJSON(pool.Spec.Limits["cpu"]) != `"77"` || *pool.Spec.Disruption.ConsolidateAfter.Duration != 10*time.Minute {
-			s.t.Errorf("the limit should stay, and the delay go back: %s", asJSON(pool.Spec))
+		if pool := s.livePool("work"); *pool.Spec.Weight != 77 || *pool.Spec.Disruption.ConsolidateAfter.Duration != 10*time.Minute {
+			s.t.Errorf("the weight should stay, and the delay go back: %s", asJSON(pool.Spec))
 		}
 	})
 }
 
-type shutsForAnHour time.Time
-
-func (c shutsForAnHour) NextOpen(now time.Time) time.Time {
-	closes := time.Time(c)
-	return lo.Ternary(now.Before(closes), now, lo.Latest(now, closes.Add(time.Hour)))
-}
-
-func TestPoolsAreEagerOnlyWhileARunWatchesThem(t *testing.T) {
+func TestATuningsRollbackShieldsWhatDriftWouldHarm(t *testing.T) {
 	afterFinalize(t, func(s *simulated) {
-		s.planTuning("")
-		before, braked := s.poolFacts(), func() bool { return !s.mayPack() }
-		assertBraked := func(when string) {
-			s.t.Helper()
-			if s.mayPack() {
-				s.t.Errorf("Karpenter may still pack pods %s", when)
-			}
-		}
-
-		ctx, interrupt := context.WithTimeout(s.t.Context(), time.Minute)
-		defer interrupt()
-		s.expectAt(30*time.Second, "the pool is eager", s.mayPack)
-		s.failedWith(s.runAs(s.Connect(), migrate.Options{}, func(_ *simulated, m *migrate.Migration) error { return m.Apply(ctx, migrate.Request{}) }), "deadline")
-		assertBraked("after an interruption")
-
-		operator := s.Connect()
-		time.AfterFunc(time.Minute, func() { operator.Fail(errors.New("killed")) })
-		s.expectAt(70*time.Second, "a run that is killed leaves the pool eager at first", s.mayPack)
-		s.failedWith(s.runAs(operator, migrate.Options{}, through(planfile.Calm)), "killed")
-		for _, wait := range []time.Duration{5 * time.Minute, 25 * time.Hour} {
-			time.Sleep(wait)
-			assertBraked("some time after a kill")
-		}
-
-		began := time.Now()
-		failing := failsIf(func(gate.Occasion) bool { return time.Since(began) > time.Minute && time.Since(began) < 5*time.Minute })
-		s.gates = []gate.Gate{errorRate(gate.Rollback, failing)}
-		err := s.runAs(s.Connect(), migrate.Options{}, through(planfile.Calm))
-		if s.failedWith(err, "gate errors failed", "the tuning has been rolled back"); !errors.Is(err, migrate.ErrRolledBack) {
-			s.t.Errorf("%v is no ErrRolledBack", err)
-		}
-		s.assertPools(before)
-
-		began, s.gates = time.Now(), nil
-		s.expectAt(4*time.Minute, "a hold brakes the pool", braked)
-		s.expectAt(6*time.Minute, "the pool is eager again", s.mayPack)
-		s.expectAt(30*time.Minute, "a closed window brakes the pool", braked)
-		s.run(func(s *simulated, m *migrate.Migration) error {
-			m.UseGates(gate.Set{Gates: []gate.Gate{errorRate(gate.Hold, failing)}, Windows: shutsForAnHour(began.Add(6*time.Minute + 30*time.Second))})
-			return through(planfile.Tune)(s, m)
-		})
-		if took := time.Since(began); took < 68*time.Minute {
-			s.t.Errorf("tune ended after %s, with no quiet period in the next window", took)
-		}
-		assertBraked("between tune and calm")
-	})
-}
-
-func TestWhatATuningWaitsFor(t *testing.T) {
-	timed := func(s *simulated, least, most time.Duration) {
-		s.t.Helper()
-		began := time.Now()
+		s.planTuning("consent: [{allow: evict-bare-pod, subject: Pod/default/spare}]")
 		s.run(through(planfile.Calm))
-		if took := time.Since(began); took < least || took > most {
-			s.t.Errorf("it took %s, and should take from %s to %s", took, least, most)
-		}
-	}
-	afterFinalize(t, func(s *simulated) {
-		s.planTuning("")
-		if timed(s, 2*time.Minute, 3*time.Minute); !s.said("less than half of the saving") {
-			s.t.Error("no node was replaced, and it should say that the saving has not come")
-		}
-		s.run(backTo(""))
-
-		// A node that stays tainted stands for a cluster in which Karpenter is always at something.
-		node := s.workNodes()[0]
-		s.patchNode(node.Name, `{"spec":{"taints":`+asJSON(append(slices.Clone(node.Spec.Taints), karpv1.DisruptedNoScheduleTaint))+`}}`)
-		if timed(s, 10*time.Minute, 11*time.Minute); !s.said("their cost has reached no new low for 10m") {
-			s.t.Error("it should say that the pools never stood still")
-		}
-		s.patchNode(node.Name, `{"spec":{"taints":`+asJSON(node.Spec.Taints)+`}}`)
-		s.run(backTo(""))
-
-		s.planTuning(fmt.Sprintf("optimize: {quietHours: [{schedule: %q, duration: 30m}]}", time.Now().UTC().Format("4 15 * * *")))
-		if timed(s, 31*time.Minute, 33*time.Minute); !s.said("allows no consolidation until") {
-			s.t.Error("it should say that it waits for the quiet hours")
-		}
-	})
-}
-
-func TestATuningStopsWhenPodsDoNotStart(t *testing.T) {
-	afterFinalize(t, func(s *simulated) {
-		s.planTuning("")
-		time.AfterFunc(time.Minute, func() {
-			s.NeverReady(func(pod *corev1.Pod) bool { return !workload.IsReady(pod) })
-			s.mergeIntoDeployment("default", "web", `{"spec":{"replicas":10}}`)
-		})
-		s.expectAt(8*time.Minute, "the pool is braked", func() bool { return !s.mayPack() })
-		s.failedWith(s.runAs(s.Connect(), migrate.Options{}, through(planfile.Calm)), "no progress", "Deployment/default/web has 8 of 10")
-	})
-}
-
-func TestWorkThatWouldBeLostIsShielded(t *testing.T) {
-	afterFinalize(t, func(s *simulated) {
-		s.commitToPool("work", `{"spec":{"disruption":{"budgets":[{"nodes":"100%"}]}}}`)
-		s.planTuning("pace: {batchNodes: 2}\nconsent: [{allow: evict-bare-pod, subject: Pod/default/spare}]")
-		time.AfterFunc(time.Minute, func() { s.startBarePod("debug"); s.startBarePod("spare") })
-		s.expectAt(70*time.Second, "only the pod with no consent is shielded", func() bool { return slices.Equal(s.shielded(), []string{"debug"}) })
-		s.run(through(planfile.Calm))
-		s.assertTuned(s.plan)
-
-		retype := func(nodes ...*corev1.Node) {
-			for _, node := range nodes {
-				s.patchNode(node.Name, `{"metadata":{"labels":{"node.kubernetes.io/instance-type":"m6a.xlarge"}}}`)
-			}
-		}
-		host, _ := lo.Find(s.workNodes(), func(node *corev1.Node) bool { return node.Name == s.podsNamed("web")[0].Spec.NodeName })
-		retype(host)
-		if asked := s.proposalsOf(backTo("")); asked[0].Drifts != 1 || !slices.Equal(s.shielded(), []string{"debug"}) {
+		s.startBarePod("debug", s.workNodes()[0].Name)
+		s.startBarePod("spare", s.workNodes()[1].Name)
+		if asked := s.proposalsOf(backTo("")); asked[0].Drifts != 4 || !slices.Equal(s.shielded(), []string{"debug"}) {
 			s.t.Errorf("it told of %d drifted nodes, and shields %v", asked[0].Drifts, s.shielded())
 		}
-
+	})
+	afterFinalize(t, func(s *simulated) {
+		s.commitToPool("work", `{"spec":{"disruption":{"budgets":[{"nodes":"100%"}]}}}`)
+		s.planTuning("pace: {batchNodes: 2}")
 		s.run(through(planfile.Calm))
-		retype(s.workNodes()...)
-		if asked := s.proposalsOf(backTo("")); asked[0].Drifts != 0 || len(s.shielded()) != 5 || !s.said("these drifted nodes are held") {
+		if asked := s.proposalsOf(backTo("")); asked[0].Drifts != 0 || len(s.shielded()) != 4 || !s.said("these drifted nodes are held") {
 			s.t.Errorf("a budget of 100%% would replace all four nodes at once, and it shields %v", s.shielded())
 		}
 		s.assertWorse()
@@ -404,15 +301,11 @@ func TestAPoolThatHasAnOwnerIsTunedByCommits(t *testing.T) {
 				time.AfterFunc(2*time.Minute, func() { s.commitToPool("work", patch) })
 			}
 		}}
-		s.expectAt(time.Minute, "its nodes are held until the commit", func() bool { return len(s.shielded()) == 4 })
-		s.expectAt(3*time.Minute, "they are let go after it", func() bool { return len(s.shielded()) == 0 })
-		s.mustRunAs(operator, committing, through(planfile.Tune))
-		if held := s.shielded(); len(held) != 4 {
-			s.t.Errorf("between tune and calm, it holds %v", held)
-		}
+		s.expectAt(time.Minute, "no node is touched before the commit", func() bool { return len(s.cordoned()) == 0 && len(s.workNodes()) == 4 })
 		s.mustRunAs(operator, committing, through(planfile.Calm))
 		tuning := s.plan
 		s.assertTuned(tuning)
+		s.assertTypes(allCheap)
 
 		s.plan = migration
 		s.planAgain()
@@ -460,13 +353,12 @@ func TestSweepOfATuning(t *testing.T) {
 	var forward, backward []interruption
 	sc.play(t, func(s *simulated) {
 		s.run(through(plan.Retire))
-		s.startBarePod("debug")
 		before = s.poolFacts()
 		s.planTuning(onGraviton, "families", "arm64")
 		tuning = s.plan
 		forward, backward = s.interruptions(through(planfile.Calm)), s.interruptions(backTo(""))
 	})
-	for _, write := range []string{"create nodepools", "patch nodepools", "patch pods", "delete nodepools"} {
+	for _, write := range []string{"create nodepools", "patch nodepools", "eviction", "delete nodeclaims", "delete nodepools"} {
 		if !slices.ContainsFunc(slices.Concat(forward, backward), func(point interruption) bool { return strings.Contains(point.name, write) }) {
 			t.Errorf("the tuning never makes the write %q, so the sweep would not cover it", write)
 		}
@@ -474,14 +366,15 @@ func TestSweepOfATuning(t *testing.T) {
 	rollBack := func(s *simulated, _ interruption) {
 		s.plan = tuning
 		s.run(backTo(""))
-		if s.assertPools(before); len(s.shielded()) > 0 || s.statusNow().Rounds != 1 {
-			s.t.Errorf("the round is not gone, or %v are shielded", s.shielded())
+		if s.assertPools(before); len(s.cordoned()) > 0 || s.statusNow().Rounds != 1 {
+			s.t.Errorf("the round is not gone, or %v are cordoned", s.cordoned())
 		}
 	}
 	sc.sweep(t, forward, recoveries{"rollback": rollBack, "resume": func(s *simulated, _ interruption) {
 		s.plan = tuning
 		s.run(through(planfile.Calm))
 		s.assertTuned(s.plan)
+		s.assertTypes(allCheap)
 		s.assertWorse()
 	}})
 	sc.sweep(t, backward, recoveries{"finish the rollback": rollBack})

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/config"
+	"github.com/karpentermigrate/karpenter-migrate/plan/internal/fit"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/spelling"
 	"github.com/karpentermigrate/karpenter-migrate/plan/internal/tune"
 	"github.com/karpentermigrate/karpenter-migrate/plan/savings"
@@ -34,3 +35,19 @@ func Optimize(s *snapshot.Snapshot, c config.Config, levers ...string) (*Optimiz
 
 // Plan returns the plan that pulls the levers, or nil if they change no pool.
 func (o *Optimization) Plan() (*Plan, error) { return o.study.Plan(o.Report) }
+
+// A tuning chooses its nodes as it goes, since the pods will have changed since it was planned.
+type (
+	// Batch is some nodes to replace, and where their pods have room.
+	Batch = fit.Batch
+	// Launch is a new node that a batch needs.
+	Launch = fit.Launch
+	// BatchProgress is what a run knows of the nodes, and their objects do not show.
+	BatchProgress = fit.Progress
+)
+
+// NextBatch returns the nodes of the named pools that the tuning should replace now. It has none once the rest is not worth its restarts.
+// Of AWS, the snapshot needs only the instance types and their offerings.
+func NextBatch(tuning *Plan, now snapshot.Snapshot, pools []string, progress BatchProgress) Batch {
+	return tune.Next(tuning, now, pools, progress)
+}

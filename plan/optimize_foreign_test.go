@@ -66,7 +66,7 @@ func TestNoSavingIsPromisedThatKarpenterWouldNotTake(t *testing.T) {
 		"any architecture": {func(s *snapshot.Snapshot, p *karpv1.NodePool) {
 			anyArchitecture(p)
 			s.Kubernetes.NodeClasses[0].Spec.AMISelectorTerms = []awsv1.AMISelectorTerm{{Alias: "al2023@latest"}}
-		}, "c6g.large", "go to Graviton nodes"},
+		}, "c6a.large", ""},
 		"any architecture, with an image for one": {func(s *snapshot.Snapshot, p *karpv1.NodePool) {
 			anyArchitecture(p)
 			s.Kubernetes.NodeClasses[0].Status.AMIs = []awsv1.AMI{{Requirements: []corev1.NodeSelectorRequirement{

@@ -116,7 +116,7 @@ func TestThePlatformExampleSavesAFifth(t *testing.T) {
 	p, again := must(o.Plan())(t), optimized(t, s, "")
 	expect(t, "a second report", string(must(json.Marshal(again.Report))(t)), string(must(json.Marshal(r))(t)))
 	expect(t, "a second plan, read back", must(plan.Parse(must(must(again.Plan())(t).Marshal())(t)))(t).Digest, p.Digest)
-	expect(t, "phases", outline(p), []string{"tune: tune-pools await-consolidation", "calm: tune-pools"})
+	expect(t, "phases", outline(p), []string{"tune: tune-pools replace-nodes", "calm: tune-pools"})
 	expect(t, "pools that are yet to be made", len(findingsOf(p, "tuning-before-migration")), 4)
 	expect(t, "the input", snapshotText(t, s), input)
 }
@@ -191,7 +191,7 @@ func TestZonesAndVolumesHoldPods(t *testing.T) {
 	} {
 		c := oneZone(func(g *fixtures.Group) { g.Zones = nil })
 		add(c, worker("web", 6, "100m", "128Mi"))
-		expect(t, name, nodesAfter(t, onKarpenter(t, c), "", "consolidate"), map[string]int{"work m6i.xlarge": lo.Ternary(name == "neither", 1, 3)})
+		expect(t, name, nodesAfter(t, onKarpenter(t, c), "", "consolidate"), map[string]int{"work m6i.xlarge": lo.Ternary(name == "neither", 2, 3)})
 	}
 }
 
@@ -253,7 +253,7 @@ func TestAPoolThatWeDidNotMake(t *testing.T) {
 	}
 	const drift, quiet = `{"reasons":["Drifted"],"nodes":"0"}`, `{"reasons":["Underutilized"],"nodes":"0","schedule":"0 8 * * mon-fri","duration":"10h0m0s"}`
 	expect(t, "while it is tuned", disruption(planfile.Tune),
-		`{"consolidateAfter":"30s","consolidationPolicy":"WhenEmptyOrUnderutilized","budgets":[`+drift+`,{"reasons":["Empty","Underutilized"],"nodes":"2"},`+quiet+`]}`)
+		`{"consolidateAfter":"10m","consolidationPolicy":"WhenEmpty","budgets":[`+drift+`,{"reasons":["Empty","Underutilized"],"nodes":"10%"},`+quiet+`]}`)
 	expect(t, "afterwards", disruption(planfile.Calm),
 		`{"consolidateAfter":"10m","consolidationPolicy":"Balanced","budgets":[`+drift+`,{"reasons":["Empty","Underutilized"],"nodes":"10%"},`+quiet+`]}`)
 
@@ -272,17 +272,63 @@ func TestConsolidationIsNotTurnedOnOverAnUnprotectedJob(t *testing.T) {
 	expect(t, "with consent", nodesAfter(t, s, "consent: [{allow: interrupt-job, subject: Job/*/*}]", "consolidate"), map[string]int{"work m6i.xlarge": 1})
 }
 
-func TestAPlanPromisesNothingOfTheNodesWhoseWorkItSpares(t *testing.T) {
+func TestTheSavingThatWaitsForWorkIsShownApart(t *testing.T) {
 	c := oneZone()
 	c.AddJob(worker("export", 4, "100m", "128Mi"))
 	s := onKarpenter(t, c)
 	for configText, nodes := range map[string]int{"": 4, "consent: [{allow: interrupt-job, subject: Job/*/*}]": 1} {
 		o := optimized(t, s, configText, "consolidate")
-		expect(t, "nodes in the end", *o.Report.Chosen.Pools[0].After.Nodes, 1)
-		expect(t, "nodes when apply ends", *must(o.Plan())(t).Forecast.Groups[0].Consolidated.Nodes, nodes)
+		expect(t, "nodes in the end", *must(o.Plan())(t).Forecast.Groups[0].Consolidated.Nodes, 1)
+		expect(t, "the Job's pods restart", *o.Report.Chosen.Restarts > 0, nodes == 1)
 		expect(t, "deferred", fmt.Sprintf("%.2f", o.Report.Chosen.DeferredMonthlyUSD), fmt.Sprintf("%.2f", float64(nodes-1)*0.192*730))
-		expect(t, "the Job is named", slices.Contains(holders(leverNamed(o, "consolidate")), "Job/default/export"), nodes > 1)
 	}
+}
+
+func TestWhatADrainWouldNotMoveKeepsItsNode(t *testing.T) {
+	for configText, nodes := range map[string]int{
+		"": 2,
+		"consent: [{allow: downtime, subject: '*/*/*'}]":                                                   1,
+		"consent: [{allow: downtime, subject: '*/*/*'}]\nmoves: [{subject: 'StatefulSet/*/*', how: stay}]": 2,
+	} {
+		c := oneZone()
+		c.AddStatefulSet(worker("db", 1, "100m", "128Mi"), "1Gi")
+		c.AddStatefulSet(worker("queue", 1, "100m", "128Mi"), "1Gi")
+		s := onKarpenter(t, c)
+		expect(t, configText+": nodes", nodesAfter(t, s, configText, "consolidate"), map[string]int{"work m6i.xlarge": nodes})
+		expect(t, configText+": it is named", slices.Contains(holders(leverNamed(optimized(t, s, configText), "consolidate")), "StatefulSet/default/db"), nodes == 2)
+	}
+}
+
+func TestRulesBetweenWorkloadsHoldForBoth(t *testing.T) {
+	for name, test := range map[string]struct {
+		affinity func([]corev1.PodAffinityTerm) *corev1.Affinity
+		nodes    int
+	}{
+		"no rule": {func([]corev1.PodAffinityTerm) *corev1.Affinity { return nil }, 1},
+		"apart": {func(terms []corev1.PodAffinityTerm) *corev1.Affinity {
+			return &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}}
+		}, 2},
+		"together": {func(terms []corev1.PodAffinityTerm) *corev1.Affinity {
+			return &corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}}
+		}, 6},
+	} {
+		c := oneZone()
+		web := c.AddDeployment(worker("web", 3, "100m", "128Mi"))
+		c.AddDeployment(worker("cache", 3, "100m", "128Mi"))
+		s := onKarpenter(t, c)
+		for _, pod := range s.Kubernetes.Pods {
+			if strings.HasPrefix(pod.Name, "cache") {
+				pod.Spec.Affinity = test.affinity([]corev1.PodAffinityTerm{{LabelSelector: web.Spec.Selector, TopologyKey: corev1.LabelHostname}})
+			}
+		}
+		expect(t, name, nodesAfter(t, s, "", "consolidate"), map[string]int{"work m6i.xlarge": test.nodes})
+	}
+}
+
+func TestABatchThatIsAShareIsOneOfTheTunedNodes(t *testing.T) {
+	c := oneZone()
+	c.AddDeployment(worker("web", 6, "1700m", "1Gi"))
+	expect(t, "batch", must(optimized(t, onKarpenter(t, c), "pace: {batchPercent: 50}").Plan())(t).Settings.Pace.BatchNodes, 3)
 }
 
 func TestSpotAndGravitonTakeOnlyWhatIsSentToThem(t *testing.T) {

@@ -93,7 +93,7 @@ rules:
   - apiGroups: [""]
     resources: [pods, persistentvolumeclaims]
     verbs: [watch]
-  # Only for a plan of optimize, which puts do-not-disrupt on running Jobs and bare pods.
+  # Only for a plan of optimize, whose rollback puts do-not-disrupt on running Jobs and bare pods.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, patch]

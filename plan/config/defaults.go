@@ -27,3 +27,12 @@ func (c Config) WithDefaults() Config {
 	}
 	return c
 }
+
+// BatchOf returns the size of a batch in a plan that moves so many nodes.
+func (p Pace) BatchOf(nodes int) int {
+	if p.BatchPercent == 0 {
+		return p.BatchNodes
+	}
+	share := max(1, (nodes*p.BatchPercent+99)/100)
+	return min(share, cmp.Or(p.BatchNodes, share))
+}

@@ -12,7 +12,7 @@ import (
 
 // The phases of a plan that optimize wrote.
 const (
-	// Tune widens the pools, and lets Karpenter make every move that saves anything.
+	// Tune widens the pools, and replaces their nodes with fewer and cheaper ones.
 	Tune = "tune"
 	// Calm gives the pools the settings that they keep.
 	Calm = "calm"
@@ -22,8 +22,8 @@ const (
 const (
 	// TunePools gives the NodePools in Objects that form, and creates those that Tuning has no earlier form of.
 	TunePools StepKind = "tune-pools"
-	// AwaitConsolidation waits until Karpenter has stopped making Pools cheaper.
-	AwaitConsolidation StepKind = "await-consolidation"
+	// ReplaceNodes drains the nodes of Pools, for as long as that makes them cheaper. Which ones is worked out as it goes.
+	ReplaceNodes StepKind = "replace-nodes"
 )
 
 // TunedAnnotation names, on a NodePool, the phase of a tuning that last changed it.
@@ -39,6 +39,8 @@ func (p *Plan) SettledPhase() string { return lo.Ternary(p.Tuning == nil, Finali
 type Tuning struct {
 	Levers []string    `json:"levers"`
 	Pools  []TunedPool `json:"pools"`
+	// Committed are the families that are paid for whether they run or not.
+	Committed []string `json:"committed,omitempty"`
 	// Diversions are for the workloads' owners to commit. No step makes them, since they have to outlast every deploy.
 	Diversions []Diversion `json:"diversions,omitempty"`
 }

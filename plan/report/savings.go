@@ -61,7 +61,7 @@ func savingsVerdict(r *savings.Report) (word span, sentence string) {
 	}
 	text := fmt.Sprintf("%s. That saves %s, and restarts about %s.", wording.List(c.Levers), saving, wording.Count(*c.Restarts, "pod"))
 	if c.DeferredMonthlyUSD >= 1 {
-		text += fmt.Sprintf(" %s of it comes only as the nodes that run Jobs and the like fall idle, unless the config consents to interrupt-job.", dollars(&c.DeferredMonthlyUSD))
+		text += fmt.Sprintf(" %s of it waits for running Jobs and the like to end.", dollars(&c.DeferredMonthlyUSD))
 	}
 	return span{title, lo.Ternary(share > 0, good, caution)}, text
 }

@@ -70,7 +70,7 @@ type Choice struct {
 	Levers []string `json:"levers"`
 	// MonthlySavingUSD is against today's cost.
 	MonthlySavingUSD *float64 `json:"monthlySavingUSD,omitempty"`
-	// DeferredMonthlyUSD is the part of it that apply does not take, since it interrupts no work that ends.
+	// DeferredMonthlyUSD is the part of it that has to wait for running work, such as Jobs, to end.
 	DeferredMonthlyUSD float64 `json:"deferredMonthlyUSD,omitempty"`
 	Restarts           *int    `json:"restarts,omitempty"`
 	// Steps has the cost after each lever, on top of those before it.

@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	corev1 "k8s.io/api/core/v1"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot/internal/account"
 )
@@ -35,6 +36,15 @@ func ScanAWS(ctx context.Context, cluster string, config aws.Config, options AWS
 	})
 }
 
+// ScanTypes reads only the instance types that the nodes and the pools may use, and the zones that offer them. Reads that fail become gaps.
+func ScanTypes(ctx context.Context, config aws.Config, nodes []*corev1.Node, pools []*karpv1.NodePool) (*Snapshot, error) {
+	result, err := account.ReadTypes(ctx, config, account.Members{Nodes: nodes, Pools: pools})
+	if err != nil {
+		return nil, err
+	}
+	return snapshotOf(result), nil
+}
+
 func scanAWS(ctx context.Context, config aws.Config, request account.Request) (*Snapshot, error) {
 	result, err := account.Read(ctx, config, request)
 	if errors.Is(err, account.ErrNoCluster) {
@@ -43,6 +53,10 @@ func scanAWS(ctx context.Context, config aws.Config, request account.Request) (*
 	} else if err != nil {
 		return nil, err
 	}
+	return snapshotOf(result), nil
+}
+
+func snapshotOf(result *account.Result) *Snapshot {
 	s := &Snapshot{AWS: result.Inventory}
 	sortInventory(&s.AWS)
 	for _, failure := range result.Failures {
@@ -54,5 +68,5 @@ func scanAWS(ctx context.Context, config aws.Config, request account.Request) (*
 	for _, name := range slices.Compact(priced) {
 		s.Prices = append(s.Prices, Price{InstanceType: name, OnDemand: result.OnDemand[name], Spot: result.Spot[name]})
 	}
-	return s, nil
+	return s
 }

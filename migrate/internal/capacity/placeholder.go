@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/resource"
@@ -47,6 +48,10 @@ func (c *Reserver) placeholderFor(ctx context.Context, view *cluster.View, need 
 	mirrorNeighbours(pod, source, need.Workload)
 	reserveHostPorts(pod, source, view)
 
+	if need.On != nil {
+		pod.Spec.NodeSelector = lo.Assign(pod.Spec.NodeSelector, map[string]string{corev1.LabelHostname: need.On.Labels[corev1.LabelHostname]})
+		return pod, nil
+	}
 	like := map[string]string{}
 	for _, key := range []string{corev1.LabelOSStable, corev1.LabelArchStable} {
 		like[key] = node.Labels[key]

@@ -34,6 +34,8 @@ type Need struct {
 	Edit func(*corev1.PodTemplateSpec)
 	// Domain, if set, holds labels that the replacement's node must have.
 	Domain map[string]string
+	// On, if set, is the node to hold the room on. Karpenter launches nothing for such a placeholder.
+	On *corev1.Node
 }
 
 func (n Need) key() string { return string(n.Pod.UID) }

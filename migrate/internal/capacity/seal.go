@@ -38,8 +38,10 @@ func (c *Reserver) seal(ctx context.Context, node *corev1.Node) error {
 		return nil
 	}
 	c.sealed[node.Name] = time.Now()
-	return c.run.Cluster.ChangeNode(ctx, node.Name, func(live *corev1.Node) { metav1.SetMetaDataLabel(&live.ObjectMeta, sealLabel, "true") })
+	return c.run.Cluster.ChangeNode(ctx, node.Name, setSeal)
 }
+
+func setSeal(node *corev1.Node) { metav1.SetMetaDataLabel(&node.ObjectMeta, sealLabel, "true") }
 
 // guardVacancies returns what has to pass before a new placeholder can be made without taking a replacement's room.
 func (c *Reserver) guardVacancies(ctx context.Context, view *cluster.View, need Need) ([]run.Obstacle, error) {
@@ -67,7 +69,7 @@ func (c *Reserver) guardVacancies(ctx context.Context, view *cluster.View, need 
 
 // liftSeals opens the nodes on which no replacement's room is left.
 func (c *Reserver) liftSeals(ctx context.Context, view *cluster.View) error {
-	if len(c.sealed) == 0 {
+	if _, launching := c.held[launchKey(0)]; launching || len(c.sealed) == 0 {
 		return nil
 	}
 	open := c.openVacancies(view)

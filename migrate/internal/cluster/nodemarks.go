@@ -37,12 +37,15 @@ func (c *Cluster) Cordon(ctx context.Context, nodes []*corev1.Node) error {
 	})
 }
 
+// IsCordoned reports whether Cordon has made the node unschedulable.
+func IsCordoned(node *corev1.Node) bool { return node.Annotations[cordonedMark] != "" }
+
 // Uncordon undoes Cordon and Exclude, and drops the marks of a drain. Someone else's cordon stays.
 func (c *Cluster) Uncordon(ctx context.Context, nodes []*corev1.Node) error {
 	return c.ChangeNodes(ctx, nodes, func(node *corev1.Node) bool {
 		marks := len(node.Annotations) + len(node.Spec.Taints)
 		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == nodegroup.StandbyTaintKey })
-		if node.Annotations[cordonedMark] != "" {
+		if IsCordoned(node) {
 			node.Spec.Unschedulable = false
 		}
 		undoExclusion(node)

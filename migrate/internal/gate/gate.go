@@ -32,9 +32,6 @@ const (
 	Trial Moment = "preflight"
 )
 
-// InPhase reports whether the moment comes while a phase is being applied.
-func (m Moment) InPhase() bool { return m != BeforePhase && m != AfterPhase }
-
 // Occasion is what a gate is asked about.
 type Occasion struct {
 	Moment    Moment

@@ -42,22 +42,11 @@ func (k *Keeper) Closed() bool {
 
 // Open returns the check of an occasion. Its gates are asked once it is polled.
 func (k *Keeper) Open(occasion Occasion) *Check {
-	return k.open(occasion, func(g Gate) bool {
-		// Whatever its moments, a gate has to be seen to pass before its failure can mean anything.
-		first := occasion.Moment == BeforePhase && !g.IsHook() && !k.passed[g.Name]
-		return first || slices.Contains(g.When, occasion.Moment)
-	})
-}
-
-// Watch returns a check of every gate that would be asked within a phase, but for hooks.
-func (k *Keeper) Watch(occasion Occasion) *Check {
-	return k.open(occasion, func(g Gate) bool { return !g.IsHook() && slices.ContainsFunc(g.When, Moment.InPhase) })
-}
-
-func (k *Keeper) open(occasion Occasion, asks func(Gate) bool) *Check {
 	c := &Check{keeper: k, occasion: occasion}
 	for _, g := range k.Gates {
-		if asks(g) {
+		// Whatever its moments, a gate has to be seen to pass before its failure can mean anything.
+		first := occasion.Moment == BeforePhase && !g.IsHook() && !k.passed[g.Name]
+		if first || slices.Contains(g.When, occasion.Moment) {
 			c.questions = append(c.questions, &question{Gate: g})
 		}
 	}

@@ -17,7 +17,8 @@ import (
 // is Local, the node fails requests as soon as it has lost its last pod, so it leaves before that.
 
 func (l *loop) readBalancers(ctx context.Context, view *cluster.View) error {
-	if len(l.nodes) == 0 {
+	// A batch that has its room loses its first pods on the turn that it joins.
+	if len(l.nodes) == 0 && lo.FromPtr(l.replacing).coming == nil {
 		return nil
 	}
 	return l.balancers.Refresh(ctx, view)
@@ -25,7 +26,8 @@ func (l *loop) readBalancers(ctx context.Context, view *cluster.View) error {
 
 // deregister hands on the empty nodes that are no longer targets. With no load balancer, that takes no turn.
 func (l *loop) deregister(ctx context.Context, view *cluster.View) (err error) {
-	if l.balancers.Any() {
+	// In a tuning Karpenter removes empty nodes, and such a one holds the notes by which a resumed run waits for its pods.
+	if l.balancers.Any() || l.replacing != nil {
 		begun := lo.Map(l.in(evicting, deregistering), func(n *node, _ int) *corev1.Node { return n.Node })
 		if err := l.run.Cluster.KeepFromKarpenter(ctx, begun); err != nil {
 			return err

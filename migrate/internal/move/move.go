@@ -74,6 +74,8 @@ type loop struct {
 
 	// leaving is nil unless the drain may leave pods behind.
 	leaving *leaving
+	// replacing is nil unless the drain chooses its own nodes.
+	replacing *replacing
 	// idleSince is since when every node has been blocked.
 	idleSince time.Time
 	// stopped is set when the drain has ended short of its goal; gaveUp, if that was its own choice.
@@ -196,17 +198,21 @@ func (l *loop) turn(ctx context.Context, view *cluster.View, name string) ([]run
 			return nil, err
 		}
 	}
-	rest, err := l.tendGroups(ctx, view)
+	rest, err := l.replaceNext(ctx, view)
+	more := len(rest) > 0
+	if err == nil && !more {
+		rest, err = l.tendGroups(ctx, view)
+	}
 	if err != nil {
 		return nil, err
 	}
 	waits := lo.FromPtr(l.brakes).waits
 	obstacles, busy := slices.Concat(waits, rollouts, l.obstacles(), rest), len(waits)+len(rollouts)+len(rest) > 0
+	if (more || len(l.nodes) > 0) && l.pausable() {
+		return nil, run.ErrWindowClosed
+	}
 	if len(l.nodes) == 0 {
 		return obstacles, nil
-	}
-	if l.pausable() {
-		return nil, run.ErrWindowClosed
 	}
 	givesUp, mayPass := l.givesUp(busy), slices.ContainsFunc(obstacles, func(o run.Obstacle) bool { return o.Patience > 0 })
 	if !busy && (givesUp || !mayPass) && !slices.ContainsFunc(l.nodes, func(n *node) bool { return !n.needsConsent }) {

@@ -141,7 +141,8 @@ func (l *loop) requeue(ctx context.Context, view *cluster.View, n *node) error {
 // name tells the operator once why the node is set aside.
 func (l *loop) name(n *node) {
 	blocker, found := lo.Find(n.blockers, func(blocker run.Obstacle) bool { return !blocker.Expected })
-	if !found {
+	// A tuning needs no node to go, and warns only of one that it gives up.
+	if !found || l.replacing != nil {
 		if !n.saidToWait {
 			n.saidToWait = true
 			l.run.Say("%s: node %s goes later: %s", l.groups[n.group].Name, n.Name, n.blockers[0].What)

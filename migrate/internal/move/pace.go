@@ -68,7 +68,7 @@ func (l *loop) admit(_ context.Context, view *cluster.View) error {
 	halfEmpty := lo.CountBy(blocked, (*node).begun)
 	for _, n := range blocked {
 		pods := slices.DeleteFunc(n.movable(view), l.evictor.Evicted)
-		if places > 0 && len(pods) > 0 && (n.begun() || places > halfEmpty || l.leaving != nil || freesBegun(view, pods, blocked)) {
+		if places > 0 && len(pods) > 0 && (n.begun() || places > halfEmpty || l.leaving != nil || l.replacing != nil || freesBegun(view, pods, blocked)) {
 			l.take(n)
 			places--
 		}

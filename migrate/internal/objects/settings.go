@@ -67,15 +67,14 @@ func (s setting) same(a, b *karpv1.NodePool) bool {
 
 // Edited names the settings that the tuning changes, and that the pool has in none of its forms.
 func (f Forms) Edited(pool *karpv1.NodePool) []string {
-	pool = Unbraked(pool)
 	return lo.FilterMap(f.changed(), func(s setting, _ int) (string, bool) {
 		return s.name, !slices.ContainsFunc(f, func(form *karpv1.NodePool) bool { return s.same(form, pool) })
 	})
 }
 
-// Give returns the pool, with no brake, with the form's mark and its value of each setting that the tuning changes, but for those spared.
+// Give returns the pool with the form's mark and its value of each setting that the tuning changes, but for those spared.
 func (f Forms) Give(pool, form *karpv1.NodePool, spared ...string) *karpv1.NodePool {
-	pool = Unbraked(pool)
+	pool = pool.DeepCopy()
 	for _, s := range f.changed() {
 		if !s.same(pool, form) && !slices.Contains(spared, s.name) {
 			s.take(pool, form.DeepCopy())
@@ -89,6 +88,5 @@ func (f Forms) Give(pool, form *karpv1.NodePool, spared ...string) *karpv1.NodeP
 
 // Has reports whether the pool has the form's value of each setting that the tuning changes.
 func (f Forms) Has(pool, form *karpv1.NodePool) bool {
-	pool = Unbraked(pool)
 	return lo.EveryBy(f.changed(), func(s setting) bool { return s.same(pool, form) })
 }

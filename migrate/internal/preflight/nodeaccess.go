@@ -117,7 +117,7 @@ func (c *checker) nodeRoles(ctx context.Context) (roles []nodeRole, faults []Che
 }
 
 func (c *checker) roleInProfile(ctx context.Context, profile string) (string, error) {
-	out, err := iam.NewFromConfig(c.aws).GetInstanceProfile(ctx, &iam.GetInstanceProfileInput{InstanceProfileName: &profile})
+	out, err := iam.NewFromConfig(c.AWS).GetInstanceProfile(ctx, &iam.GetInstanceProfileInput{InstanceProfileName: &profile})
 	if _, absent := errors.AsType[*iamtypes.NoSuchEntityException](err); absent {
 		return "", nil
 	}
@@ -157,7 +157,7 @@ func (c *checker) accessEntryType(ctx context.Context, role string) (string, err
 	if c.authenticationMode() == ekstypes.AuthenticationModeConfigMap {
 		return "", nil
 	}
-	out, err := eks.NewFromConfig(c.aws).DescribeAccessEntry(ctx, &eks.DescribeAccessEntryInput{ClusterName: &c.Plan.Cluster.Name, PrincipalArn: &role})
+	out, err := eks.NewFromConfig(c.AWS).DescribeAccessEntry(ctx, &eks.DescribeAccessEntryInput{ClusterName: &c.Plan.Cluster.Name, PrincipalArn: &role})
 	if _, absent := errors.AsType[*ekstypes.ResourceNotFoundException](err); absent {
 		return "", nil
 	}

@@ -21,7 +21,7 @@ func (c *checker) ownPod(ctx context.Context) ([]Check, error) {
 		drained := err == nil && (group.Role == plan.Migrated || group.Role == plan.Home)
 		if drained || cluster.PoolOf(node) != "" {
 			return []Check{found(Fail, "run it on a group that stays, on Fargate, or outside the cluster",
-				"this command runs in pod %s on node %s, which the migration or its rollback may drain", cluster.PodName(pod), node.Name)}, nil
+				"this command runs in pod %s on node %s, which the %s or its rollback may drain", cluster.PodName(pod), node.Name, c.Plan.Noun())}, nil
 		}
 		return passed("it runs on %s, which stays", node.Name), nil
 	}

@@ -28,29 +28,30 @@ type access struct {
 	verbs                      []string
 }
 
-// writes are those of every phase and of rollback: nobody should set out without the way back.
-var writes = []access{
+// drainWrites are those of any plan.
+var drainWrites = []access{
 	{"", "nodes", "", []string{"patch"}},
 	{"", "pods/eviction", "", []string{"create"}},
 	{"apps", "deployments", "", []string{"patch"}},
-	{"apps", "replicasets", "", []string{"patch"}},
-	{"apps", "statefulsets", "", []string{"patch"}},
-	{"apps", "daemonsets", "", []string{"patch"}},
-	{"batch", "cronjobs", "", []string{"patch"}},
-	{"policy", "poddisruptionbudgets", "", []string{"create", "patch", "delete"}},
 	{"karpenter.sh", "nodepools", "", []string{"create", "patch", "delete"}},
 	{"karpenter.sh", "nodeclaims", "", []string{"list", "delete"}},
-	{"karpenter.k8s.aws", "ec2nodeclasses", "", []string{"create", "patch", "delete"}},
 	{"", "pods", plan.Namespace, []string{"create", "delete"}},
 	{"", "configmaps", plan.Namespace, []string{"create", "update"}},
 	{"coordination.k8s.io", "leases", plan.Namespace, []string{"create", "update"}},
 }
 
+// writes are those of every phase of a migration and of its rollback: nobody should set out without the way back.
+var writes = slices.Concat(drainWrites, []access{
+	{"apps", "replicasets", "", []string{"patch"}},
+	{"apps", "statefulsets", "", []string{"patch"}},
+	{"apps", "daemonsets", "", []string{"patch"}},
+	{"batch", "cronjobs", "", []string{"patch"}},
+	{"policy", "poddisruptionbudgets", "", []string{"create", "patch", "delete"}},
+	{"karpenter.k8s.aws", "ec2nodeclasses", "", []string{"create", "patch", "delete"}},
+})
+
 func (c *checker) kubernetesPermissions(ctx context.Context) ([]Check, error) {
-	needed := tuningWrites
-	if c.Plan.Tuning == nil {
-		needed = slices.Concat(writes, c.classAccess(ctx))
-	}
+	needed := slices.Concat(lo.Ternary(c.Plan.Tuning == nil, writes, tuningWrites), c.classAccess(ctx))
 	if ca := c.Plan.Autoscaler; c.phase.Name == plan.Retire && ca != nil && len(ca.NarrowTo) == 0 {
 		needed = append(slices.Clip(needed), access{"apps", "deployments", ca.Deployment.Namespace, []string{"delete"}})
 	}
@@ -119,17 +120,17 @@ func (c *checker) awsPermissions(ctx context.Context) ([]Check, error) {
 	unknown := func(err error) ([]Check, error) {
 		return []Check{found(Unknown, "allow iam:SimulatePrincipalPolicy to have them checked", "IAM would not say what you may do: %v", err)}, nil
 	}
-	caller, err := sts.NewFromConfig(c.aws).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
+	caller, err := sts.NewFromConfig(c.AWS).GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
 	if err != nil {
 		return unknown(err)
 	}
 	needed := c.awsWrites()
 	var denied, doubts []string
 	for _, action := range slices.Sorted(maps.Keys(needed)) {
-		pages := iam.NewSimulatePrincipalPolicyPaginator(iam.NewFromConfig(c.aws), &iam.SimulatePrincipalPolicyInput{
+		pages := iam.NewSimulatePrincipalPolicyPaginator(iam.NewFromConfig(c.AWS), &iam.SimulatePrincipalPolicyInput{
 			PolicySourceArn: aws.String(principalOf(aws.ToString(caller.Arn))), ActionNames: []string{action}, ResourceArns: needed[action],
 			ContextEntries: []iamtypes.ContextEntry{{
-				ContextKeyName: aws.String("aws:RequestedRegion"), ContextKeyType: iamtypes.ContextKeyTypeEnumString, ContextKeyValues: []string{c.aws.Region},
+				ContextKeyName: aws.String("aws:RequestedRegion"), ContextKeyType: iamtypes.ContextKeyTypeEnumString, ContextKeyValues: []string{c.AWS.Region},
 			}},
 		})
 		for pages.HasMorePages() {

@@ -33,7 +33,7 @@ func (c *checker) placeholders(ctx context.Context) ([]Check, error) {
 	}
 	refusal, err := capacity.Try(ctx, c.Run, classes, "")
 	switch {
-	case apierrors.IsNotFound(err) && c.from(plan.Coexist) != Fail:
+	case apierrors.IsNotFound(err) && (c.from(plan.Coexist) != Fail || c.Plan.Tuning != nil):
 		// Taking the lock creates the namespace, so there will be one to try them in before coexist.
 		return nil, nil
 	case err != nil:

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/step"
@@ -61,7 +59,6 @@ type Options struct {
 // checker holds what the checks of one phase read.
 type checker struct {
 	*run.Run
-	aws     aws.Config
 	options Options
 	phase   plan.Phase
 	view    *cluster.View
@@ -109,8 +106,8 @@ func Ignorable() []string {
 }
 
 // Run makes every check for the phase. The identity has been checked already.
-func Run(ctx context.Context, r *run.Run, config aws.Config, phase plan.Phase, options Options) ([]Check, error) {
-	c := &checker{Run: r, aws: config, phase: phase, options: options}
+func Run(ctx context.Context, r *run.Run, phase plan.Phase, options Options) ([]Check, error) {
+	c := &checker{Run: r, phase: phase, options: options}
 	var err error
 	if c.view, err = r.Cluster.View(ctx); err != nil {
 		return nil, err
@@ -118,7 +115,7 @@ func Run(ctx context.Context, r *run.Run, config aws.Config, phase plan.Phase, o
 	tuning := r.Plan.Tuning != nil
 	if !tuning {
 		groupsOnly := snapshot.AWSOptions{Nodes: c.view.Nodes, GroupsOnly: true, ASGs: c.selfManaged()}
-		if c.scan, err = snapshot.ScanAWS(ctx, r.Plan.Cluster.Name, config, groupsOnly); err != nil {
+		if c.scan, err = snapshot.ScanAWS(ctx, r.Plan.Cluster.Name, r.AWS, groupsOnly); err != nil {
 			return nil, err
 		}
 	}

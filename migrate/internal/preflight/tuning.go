@@ -14,18 +14,13 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
 )
 
-// tuningChecks are those that concern a plan with no groups, whose pods Karpenter moves.
-var tuningChecks = []string{"blockers", "staleness", "earlier-phases", "karpenter", "interruption-queue", "kubernetes-permissions"}
+// tuningChecks are those that concern a plan with no groups.
+var tuningChecks = []string{
+	"blockers", "staleness", "earlier-phases", "karpenter", "interruption-queue", "kubernetes-permissions", "load-balancers", "placeholders", "health", "own-pod",
+}
 
 // tuningWrites are those of a tuning and of its rollback.
-var tuningWrites = []access{
-	{"", "nodes", "", []string{"patch"}},
-	{"", "pods", "", []string{"get", "patch"}},
-	{"karpenter.sh", "nodepools", "", []string{"create", "patch", "delete"}},
-	{"karpenter.sh", "nodeclaims", "", []string{"list"}},
-	{"", "configmaps", plan.Namespace, []string{"create", "update"}},
-	{"coordination.k8s.io", "leases", plan.Namespace, []string{"create", "update"}},
-}
+var tuningWrites = slices.Concat(drainWrites, []access{{"", "pods", "", []string{"get", "patch"}}})
 
 func (c *checker) staleTuning(ctx context.Context) ([]Check, error) {
 	stale, err := step.StaleTuning(ctx, c.Run)

@@ -38,6 +38,11 @@ type undo struct {
 
 func recordKind(edit workload.Edit) string { return "template/" + string(edit) }
 
+// Records returns the round's records of the edit.
+func Records(j *journal.Journal, edit workload.Edit) []journal.Record {
+	return j.Records(recordKind(edit))
+}
+
 // InEffect reports whether the template is as the change would leave it.
 func (c Change) InEffect(template *corev1.PodTemplateSpec) bool {
 	has := func(edit workload.Edit) bool { return edit.In(template) }
@@ -122,7 +127,7 @@ func Undoing(j *journal.Journal, test func(ref workload.Ref, edit workload.Edit,
 	var changes []Change
 	at := map[workload.Ref]int{}
 	for _, edit := range allEdits {
-		for _, record := range j.Records(recordKind(edit)) {
+		for _, record := range Records(j, edit) {
 			var ref workload.Ref
 			var data undo
 			if err := ref.UnmarshalText([]byte(record.Subject)); err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/gate"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/planfile"
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
@@ -31,7 +32,7 @@ type lastBatch struct {
 
 // StartBatches prepares for a phase's batches. If the phase was cut short, that may have been in a soak, which is then made again.
 func (r *Run) StartBatches(cutShort bool) {
-	r.batch = lastBatch{unsoaked: cutShort, unwatched: cutShort && (r.Phase == plan.Drain || r.Phase == plan.Finalize)}
+	r.batch = lastBatch{unsoaked: cutShort, unwatched: cutShort && (r.Phase == plan.Drain || r.Phase == plan.Finalize || r.Phase == planfile.Tune)}
 }
 
 // Moves notes that nodes or workloads, having passed their gates, are about to move.

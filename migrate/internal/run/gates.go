@@ -39,12 +39,6 @@ func (r *Run) Check(moment gate.Moment, nodes, workloads []string) *gate.Check {
 	return keeper.Open(gate.Occasion{Moment: moment, Cluster: r.Plan.Cluster.Name, Phase: r.Phase, Nodes: nodes, Workloads: workloads})
 }
 
-// Watch returns the check of a phase that has no nodes or batches of its own, since Karpenter moves its pods.
-func (r *Run) Watch() *gate.Check {
-	r.Gates.Moved()
-	return r.Gates.Watch(gate.Occasion{Moment: gate.Soak, Cluster: r.Plan.Cluster.Name, Phase: r.Phase})
-}
-
 // Poll polls the check, and returns the gates that it waits for. They have deadlines of their own.
 func (r *Run) Poll(ctx context.Context, check *gate.Check, due bool) ([]Obstacle, error) {
 	waits, err := check.Poll(ctx, due)

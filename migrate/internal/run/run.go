@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/gate"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/groups"
@@ -33,6 +35,7 @@ type Run struct {
 	Plan    *plan.Plan
 	Cluster *cluster.Cluster
 	Groups  *groups.API
+	AWS     aws.Config
 	Journal *journal.Journal
 	// Round is the round that the plan belongs to.
 	Round *progress.Round

@@ -71,7 +71,7 @@ var kinds = []struct {
 	{plan.DeleteGroups, deleteGroups},
 	{plan.DeleteAutoscaler, deleteAutoscaler},
 	{planfile.TunePools, tunePools},
-	{planfile.AwaitConsolidation, awaitConsolidation},
+	{planfile.ReplaceNodes, replaceNodes},
 	{removeDropped, removeDroppedPools},
 	{freeStranded, freeStrandedWorkloads},
 }

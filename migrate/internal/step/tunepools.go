@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/samber/lo"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -24,26 +22,29 @@ import (
 	"github.com/karpentermigrate/karpenter-migrate/plan/workload"
 )
 
+// poolsEvery spaces the lists of NodePools, which are not watched.
+const poolsEvery = 3 * time.Second
+
 // tunedRecord holds a tuned, so that a rollback needs nothing of the plan.
 const tunedRecord = "tuned"
 
 // tuned is a pool that a tuning changes or creates. It is stored, so its fields may only be added to.
 type tuned struct {
 	planfile.TunedPool
-	Eager plan.Object `json:"eager"`
-	Calm  plan.Object `json:"calm"`
+	Tune plan.Object `json:"tune"`
+	Calm plan.Object `json:"calm"`
 }
 
 func tunedPools(p *plan.Plan) []tuned {
 	formsAfter := func(phase string) map[string]plan.Object { return lo.KeyBy(p.ObjectsAfter(phase), plan.Object.String) }
-	eager, calm := formsAfter(planfile.Tune), formsAfter(planfile.Calm)
+	tune, calm := formsAfter(planfile.Tune), formsAfter(planfile.Calm)
 	return lo.Map(p.Tuning.Pools, func(pool planfile.TunedPool, _ int) tuned {
-		return tuned{pool, eager[poolSubject(pool.Name)], calm[poolSubject(pool.Name)]}
+		return tuned{pool, tune[poolSubject(pool.Name)], calm[poolSubject(pool.Name)]}
 	})
 }
 
 func (t tuned) forms() objects.Forms {
-	return lo.Compact([]*karpv1.NodePool{lo.FromPtr(t.Before).NodePool, t.Eager.NodePool, t.Calm.NodePool})
+	return lo.Compact([]*karpv1.NodePool{lo.FromPtr(t.Before).NodePool, t.Tune.NodePool, t.Calm.NodePool})
 }
 
 // owner names the tool that alone may write the pool, which may be nil. It may have changed hands since planning.
@@ -62,10 +63,6 @@ func (t tuned) reshaping(round *progress.Round, form *karpv1.NodePool) func(*kar
 	return func(pool *karpv1.NodePool) *karpv1.NodePool {
 		return t.forms().Give(pool, form, lo.Ternary(round.Over(), t.forms().Edited(pool), nil)...)
 	}
-}
-
-func isEager(form *karpv1.NodePool) bool {
-	return form.Annotations[planfile.TunedAnnotation] == planfile.Tune
 }
 
 // formsIn calls visit with each pool of the step, and its form there.
@@ -105,7 +102,7 @@ func diffTunedPools(ctx context.Context, w *World, step plan.Step) (changes []pl
 		case t.Before != nil && awaitsMigration(live):
 			before, imagined, notes = t.Before.NodePool, true, append(notes, "once the migration has taken it through finalize")
 		case live != nil:
-			before = objects.Unbraked(live)
+			before = live
 		}
 		after, try := form, func() error {
 			_, err := objects.Try(ctx, w.live, plan.Object{NodePool: form})
@@ -172,9 +169,9 @@ func StaleTuning(ctx context.Context, r *run.Run) (stale []run.Obstacle, err err
 			add("if the migration makes it, apply that through finalize first; if not, "+again, subject+" does not exist")
 		case live.DeletionTimestamp != nil:
 			add(again, subject+" is being deleted")
-		case t.Before == nil && !r.Round.Begun() && !t.forms().Has(live, t.Eager.NodePool) && !t.forms().Has(live, t.Calm.NodePool):
+		case t.Before == nil && !r.Round.Begun() && !t.forms().Has(live, t.Tune.NodePool) && !t.forms().Has(live, t.Calm.NodePool):
 			add(again, "stale plan: "+subject+" has been created since")
-		case t.Before != nil && awaitsMigration(live) && !t.forms().Has(live, t.Eager.NodePool) && !t.forms().Has(live, t.Calm.NodePool):
+		case t.Before != nil && awaitsMigration(live) && !t.forms().Has(live, t.Tune.NodePool) && !t.forms().Has(live, t.Calm.NodePool):
 			add("apply the migration through finalize first", subject+" has not passed finalize")
 		case len(t.forms().Edited(live)) > 0:
 			add("take that edit back, or "+again, fmt.Sprintf("stale plan: someone has changed the %s of %s", wording.List(t.forms().Edited(live)), subject))
@@ -183,7 +180,6 @@ func StaleTuning(ctx context.Context, r *run.Run) (stale []run.Obstacle, err err
 	return stale, nil
 }
 
-// doTunePools leaves an eager pool braked. Only awaitConsolidation, which watches it, lets it go.
 func doTunePools(ctx context.Context, r *run.Run, step plan.Step) error {
 	pools, err := objects.Pools(ctx, r.Cluster)
 	if err == nil {
@@ -205,13 +201,11 @@ func doTunePools(ctx context.Context, r *run.Run, step plan.Step) error {
 				return err
 			}
 		}
-		changed, err = objects.Reshape(ctx, r.Cluster, t.Name, func(pool *karpv1.NodePool) *karpv1.NodePool {
-			return lo.Ternary(isEager(form), objects.Braked(reshape(pool), time.Time{}), reshape(pool))
-		})
+		changed, err = objects.Reshape(ctx, r.Cluster, t.Name, reshape)
 		if changed {
 			r.Say("applied %s", poolSubject(t.Name))
 		}
-		if live := pools[t.Name]; changed && !isEager(form) && !cluster.IsOurs(cmp.Or(live, form)) {
+		if live := pools[t.Name]; changed && r.Phase == planfile.Calm && !cluster.IsOurs(cmp.Or(live, form)) {
 			r.Warn("no plan made %s; if it has a source, such as Terraform, put there the form that `manifests` prints", poolSubject(t.Name))
 		}
 		return err
@@ -219,18 +213,11 @@ func doTunePools(ctx context.Context, r *run.Run, step plan.Step) error {
 	if err != nil {
 		return err
 	}
-	eager := r.Phase == planfile.Tune
-	err = awaitOwners(ctx, r, owed, func(view *cluster.View) error {
-		// The commit lands at a time of its own, and such a pool can have no brake.
-		return r.Cluster.ShieldNodes(ctx, nodesOfPools(view, lo.Map(owed, func(c commit, _ int) string { return c.pool })), true)
-	})
-	if err == nil && !eager {
-		err = unshield(ctx, r, nil, nil)
-	}
+	err = awaitOwners(ctx, r, owed, func() error { return nil })
 	if err == nil {
 		err = awaitReady(ctx, r, step.Objects)
 	}
-	if err == nil && eager {
+	if err == nil && r.Phase == planfile.Tune {
 		err = askForDiversions(ctx, r)
 	}
 	return err
@@ -261,18 +248,18 @@ type commit struct {
 }
 
 // awaitOwners asks for the commits, and waits until they have arrived. It calls meanwhile before each look.
-func awaitOwners(ctx context.Context, r *run.Run, commits []commit, meanwhile func(*cluster.View) error) error {
+func awaitOwners(ctx context.Context, r *run.Run, commits []commit, meanwhile func() error) error {
 	if len(commits) == 0 {
 		return nil
 	}
 	var obstacles []run.Obstacle
 	var listed time.Time
-	return r.Await(ctx, "the owners of the pools", func(view *cluster.View) ([]run.Obstacle, error) {
+	return r.Await(ctx, "the owners of the pools", func(*cluster.View) ([]run.Obstacle, error) {
 		if time.Since(listed) < poolsEvery {
 			return obstacles, nil
 		}
 		obstacles, listed = nil, time.Now()
-		if err := meanwhile(view); err != nil {
+		if err := meanwhile(); err != nil {
 			return nil, err
 		}
 		pools, err := objects.Pools(ctx, r.Cluster)
@@ -298,26 +285,6 @@ func awaitOwners(ctx context.Context, r *run.Run, commits []commit, meanwhile fu
 		}
 		return obstacles, nil
 	})
-}
-
-func nodesOfPools(view *cluster.View, pools []string) []*corev1.Node {
-	return view.NodesWhere(func(node *corev1.Node) bool { return slices.Contains(pools, cluster.PoolOf(node)) })
-}
-
-// unshield takes our do-not-disrupt off every node and pod but those.
-func unshield(ctx context.Context, r *run.Run, nodes []*corev1.Node, pods []*corev1.Pod) error {
-	view, err := r.Cluster.View(ctx)
-	if err != nil {
-		return err
-	}
-	if err := r.Cluster.ShieldPods(ctx, lo.WithoutBy(view.Pods, cluster.PodName, lo.Map(pods, func(pod *corev1.Pod, _ int) string { return cluster.PodName(pod) })...), false); err != nil {
-		return err
-	}
-	return r.Cluster.ShieldNodes(ctx, lo.WithoutBy(view.Nodes, (*corev1.Node).GetName, namesOfNodes(nodes)...), false)
-}
-
-func namesOfNodes(nodes []*corev1.Node) []string {
-	return lo.Map(nodes, func(node *corev1.Node, _ int) string { return node.Name })
 }
 
 // askForDiversions names what the user has yet to commit. Nothing waits for that: the pools are no worse without it.

@@ -11,9 +11,11 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/journal"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/objects"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/rollout"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup/shell"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
@@ -37,6 +39,8 @@ type Untuning struct {
 	removed  []commit
 	// drifted are the nodes that the restored pools no longer allow, and held those of them that Karpenter could not replace safely.
 	drifted, held []*corev1.Node
+	// cordoned are those whose drain was cut short.
+	cordoned []*corev1.Node
 }
 
 // Untune works out the rollback of the run's round from the journal, and notes in the run what keeps a pool. It writes nothing.
@@ -73,6 +77,10 @@ func Untune(ctx context.Context, r *run.Run) (*Untuning, error) {
 			return nil, err
 		}
 	}
+	u.cordoned = u.view.NodesWhere(func(node *corev1.Node) bool {
+		return cluster.IsCordoned(node) && slices.ContainsFunc(all, func(t tuned) bool { return t.Name == cluster.PoolOf(node) })
+	})
+	u.Changes = append(u.Changes, noted("update", "uncordons it", lo.Map(u.cordoned, func(node *corev1.Node, _ int) string { return "Node/" + node.Name })...)...)
 	u.Drifts = len(u.drifted) - len(u.held)
 	u.describe()
 	return u, nil
@@ -83,9 +91,9 @@ func (u *Untuning) restore(t tuned, live, form *karpv1.NodePool) error {
 	u.restored = append(u.restored, c)
 	after, notes := c.reshape(live), []string{}
 	// Some may have been drifted by an earlier run of this rollback.
-	drifted := u.view.NodesWhere(driftedByPool(t.forms().Give(live, t.Eager.NodePool), after))
+	drifted := u.view.NodesWhere(driftedByPool(t.forms().Give(live, t.Tune.NodePool), after))
 	u.drifted, u.held = append(u.drifted, drifted...), append(u.held, u.unsafeToReplace(after, drifted)...)
-	if t.forms().Has(live, form) && !objects.HasBrake(live) {
+	if t.forms().Has(live, form) {
 		return nil
 	}
 	if c.owner != "" {
@@ -151,6 +159,7 @@ func (u *Untuning) describe() {
 			u.Steps = append(u.Steps, fmt.Sprintf(format, wording.Count(n, noun)))
 		}
 	}
+	add(len(u.cordoned), "Uncordon %s.", "node")
 	add(len(u.held), "Hold %s with do-not-disrupt: the earlier settings would drift them, and replace too many at once or by force.", "node")
 	add(len(u.restored), "Restore the settings of %s.", "NodePool")
 	add(u.Drifts, "Leave %s of the added types for Karpenter to replace, within each pool's budget for drift and the PDBs.", "node")
@@ -166,7 +175,7 @@ func (u *Untuning) exposed() []*corev1.Pod {
 // Do carries the rollback out. It may be repeated from any point, with a new Untuning. It does not wait for Karpenter.
 func (u *Untuning) Do(ctx context.Context) error {
 	r := u.run
-	shield := func(*cluster.View) error {
+	shield := func() error {
 		now, err := Untune(ctx, r)
 		if err != nil {
 			return err
@@ -177,7 +186,10 @@ func (u *Untuning) Do(ctx context.Context) error {
 		}
 		return r.Cluster.ShieldPods(ctx, u.exposed(), true)
 	}
-	if err := shield(nil); err != nil {
+	if err := r.Cluster.Uncordon(ctx, u.cordoned); err != nil {
+		return err
+	}
+	if err := shield(); err != nil {
 		return err
 	}
 	owed, ours := lo.FilterReject(u.restored, func(c commit, _ int) bool { return c.owner != "" })
@@ -202,7 +214,11 @@ func (u *Untuning) Do(ctx context.Context) error {
 	if len(r.Left.Pods) > 0 {
 		return nil
 	}
-	return r.Journal.Remove(ctx, append(u.records, r.Journal.Records(journal.ObjectRecord)...)...)
+	if err := capacity.RemoveClass(ctx, r); err != nil {
+		return err
+	}
+	// The annotation that moved a single replica stays: taking it out would only restart the pod again.
+	return r.Journal.Remove(ctx, slices.Concat(u.records, r.Journal.Records(journal.ObjectRecord), rollout.Records(r.Journal, workload.Roll))...)
 }
 
 func (u *Untuning) removePools(ctx context.Context) error {

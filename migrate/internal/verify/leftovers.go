@@ -56,11 +56,11 @@ func (c *comparison) leftovers(ctx context.Context, traces Traces) verification.
 	}
 	undone := !c.run.Round.Followed() && (j.Rollback == nil && !c.run.Round.Begun() || parked && j.Rollback.To == "")
 	if (!undone || !parked) && c.run.Round.UnderWay() {
-		expected := lo.Ternary(c.run.Round.LatestIsTuning(), "brakes and annotations", "patches, taints and cordons")
+		expected := lo.Ternary(c.run.Round.LatestIsTuning(), "cordons", "patches, taints and cordons")
 		return k.summed(found(k), "the "+expected+" of a round under way are expected")
 	}
 	// A tuning's plan knows nothing of the groups.
-	if c.leftByATuning(ctx, k); c.plan.Tuning != nil {
+	if c.leftByATuning(k); c.plan.Tuning != nil {
 		return k.summed(found(k))
 	}
 	again := lo.Ternary(undone, "run rollback again", "apply finalize again")

@@ -1,14 +1,12 @@
 package verify
 
 import (
-	"context"
 	"slices"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
-	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/objects"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan/forecast"
 	"github.com/karpentermigrate/karpenter-migrate/plan/planfile"
@@ -36,18 +34,8 @@ func (c *comparison) judgeTunedCost(k *check, was, now site, foreseen forecast.F
 	}
 }
 
-// leftByATuning finds the brakes and the do-not-disrupt annotations that have outlasted their round.
-func (c *comparison) leftByATuning(ctx context.Context, k *check) {
-	pools, err := objects.Pools(ctx, c.run.Cluster)
-	if err != nil {
-		k.unreadable("NodePool/*", err)
-	}
-	for name, pool := range pools {
-		if objects.HasBrake(pool) {
-			k.worse(poolSite(name), "apply the tuning through calm, or remove its first disruption budget and its annotation "+markPrefix+"brake",
-				"a tuning has left it unable to consolidate")
-		}
-	}
+// leftByATuning finds the do-not-disrupt annotations that its rollback has left.
+func (c *comparison) leftByATuning(k *check) {
 	for _, node := range c.view.Nodes {
 		if cluster.IsShielded(node) {
 			k.add(verification.Note, "Node/"+node.Name, "remove its annotations karpenter.sh/do-not-disrupt and "+cluster.ShieldMark+" when Karpenter may replace it",

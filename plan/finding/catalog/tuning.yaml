@@ -18,11 +18,11 @@
   severity: warning
   title: Karpenter may evict a workload that nothing protects
   why: >-
-    While a pool is tuned, Karpenter replaces many of its nodes. It launches the new node
-    first and honours PDBs, but it starts no second replica before it evicts the only one.
+    The pool does not consolidate today, and will from calm on. Karpenter honours PDBs,
+    but it starts no second replica before it evicts the only one.
   fix: >-
     Give a replicated workload a PDB, and a single one a second replica or
-    karpenter.sh/do-not-disrupt. Or tune at a time when a restart does no harm.
+    karpenter.sh/do-not-disrupt. Or keep consolidation to the hours when a restart does no harm, with optimize.quietHours.
 - code: tuning-needs-commit
   severity: warning
   title: A workload has to be sent to the new pools

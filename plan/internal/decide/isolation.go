@@ -62,11 +62,7 @@ var (
 // unless the config has chosen one.
 func (d Decision) Pace() config.Pace {
 	pace := d.Config.Pace
-	if pace.BatchPercent > 0 {
-		nodes := lo.SumBy(d.Groups.All, func(g *Group) int { return lo.Ternary(g.InRound(), g.Planned.Nodes, 0) })
-		share := max(1, (nodes*pace.BatchPercent+99)/100)
-		pace.BatchNodes = min(share, lo.CoalesceOrEmpty(pace.BatchNodes, share))
-	}
+	pace.BatchNodes = pace.BatchOf(lo.SumBy(d.Groups.All, func(g *Group) int { return lo.Ternary(g.InRound(), g.Planned.Nodes, 0) }))
 	cutOff := d.Groups.IsolatedVPC || slices.ContainsFunc(d.Groups.All, func(g *Group) bool {
 		return g.InRound() && slices.ContainsFunc(g.Subnets, d.Snapshot.AWS.Isolated)
 	})

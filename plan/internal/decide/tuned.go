@@ -53,8 +53,8 @@ func tunedForms(p *planfile.Plan, running []*karpv1.NodePool) (forms []planfile.
 			base = last.NodePool
 		}
 		if live.Annotations[planfile.TunedAnnotation] == planfile.Tune {
-			// Its eager settings are not for keeping.
-			live.Spec.Disruption = base.Spec.Disruption
+			// These are only for while its nodes are replaced.
+			live.Spec.Disruption, live.Spec.Limits = base.Spec.Disruption, base.Spec.Limits
 		}
 		takeTunable(form, base, live)
 		metav1.SetMetaDataAnnotation(&form.ObjectMeta, planfile.TunedAnnotation, planfile.Calm)

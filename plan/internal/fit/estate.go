@@ -52,7 +52,7 @@ type node struct {
 	// room is what the DaemonSets leave.
 	room amounts
 	pods []*occupant
-	// closed nodes take no pod, and held ones are never disrupted.
+	// closed nodes are cordoned or unwell, so they take no pod and are left alone. held ones have do-not-disrupt.
 	closed, held bool
 }
 
@@ -62,11 +62,11 @@ type occupant struct {
 	tenant *tenant
 	// tight is set when its PDBs never let it be evicted.
 	tight bool
-	// rooted pods keep their zone; stuck ones can run on no other node, or would get no replacement.
+	// rooted pods keep their zone. stuck ones can run on no other node, have to move with another, or would get no replacement.
 	rooted, stuck bool
-	zoneRule
-	// nuisance is what Karpenter takes its eviction to cost.
-	nuisance float64
+	// spreads is set if it would like its workload spread over zones, and does not insist.
+	spreads bool
+	ties
 }
 
 // NewEstate plays the migration through, and adds the nodes that take no part in it.
@@ -89,6 +89,7 @@ func NewEstate(in Input) *Estate {
 		e.nodes = append(e.nodes, n)
 	}
 	e.addPods(e.addHosts(stranded), placed, seat)
+	e.keepTwoZones()
 	return e
 }
 
@@ -104,7 +105,8 @@ func (e *Estate) addHosts(stranded map[*group]bool) map[string]*node {
 		n := &node{
 			instance: h.instance(), host: h, pool: live.Labels[karpv1.NodePoolLabelKey], zone: h.zone(),
 			capacity: amountsOf(live.Status.Capacity), room: amountsOf(live.Status.Allocatable),
-			closed: live.Spec.Unschedulable || h.drained(), held: live.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true",
+			closed: live.Spec.Unschedulable || h.drained() || len(podspec.HardTaints(live.Spec.Taints)) > len(h.taints),
+			held:   live.Annotations[karpv1.DoNotDisruptAnnotationKey] == "true",
 		}
 		cost := c.tallyNode(n.typeName, n.spot)
 		if cost.unpriced > 0 {
@@ -158,45 +160,17 @@ func (c *cluster) seater() func(*resident) *occupant {
 			}
 		}
 	}
-	rules := map[*shape]zoneRule{}
+	tied := c.ties()
 	return func(r *resident) *occupant {
 		t, own := c.peers.tenants[c.Workloads.Get(r.ref)], budgets[r.pod]
-		if !lo.HasKey(rules, r.shape) {
-			rules[r.shape] = c.zoneRuleOf(r.shape, labelsOf(t.Workload))
-		}
-		o := &occupant{resident: r, tenant: t, zoneRule: rules[r.shape], rooted: len(r.volumes)+len(podspec.AffinityTerms(r.spec)) > 0, nuisance: 1}
+		o := &occupant{resident: r, tenant: t, ties: tied[t]}
+		o.rooted = t.Stateful() || len(r.volumes) > 0 || o.toZone || insistsOnZones(r.spec)
+		o.spreads = r.wishes != nil && (r.wishes.zoneSkew > 0 || r.wishes.everyZone)
 		// The Eviction API refuses a pod that has two.
 		o.tight = len(own) > 1 || len(own) == 1 && workload.AllowedDisruptions(own[0], matched[own[0]]) == 0
-		o.stuck = t.DrainMove() == workload.Remove || r.refused(t) != nil || slices.ContainsFunc(r.volumes, (*volume).isLocal)
-		if r.pod != nil {
-			const priorityPerPod, most = 1 << 25, 10
-			o.nuisance = lo.Clamp(1+float64(lo.FromPtr(r.pod.Spec.Priority))/priorityPerPod, 0, most)
-		}
+		o.stuck = t.DrainMove() == workload.Remove || r.refused(t) != nil || slices.ContainsFunc(r.volumes, (*volume).isLocal) || o.toNode
 		return o
 	}
-}
-
-// zoneRule is what a pod asks of its own workload's spread over zones.
-type zoneRule struct {
-	// skew is 0 if any will do. alone asks for a zone to itself.
-	skew  int
-	alone bool
-}
-
-func (c *cluster) zoneRuleOf(s *shape, own map[string]string) (rule zoneRule) {
-	if s.wishes != nil && !c.IgnoresPreferences {
-		rule = zoneRule{s.wishes.zoneSkew, s.wishes.everyZone}
-	}
-	isZone := func(key string) bool { return workload.NormalizedLabel(key) == corev1.LabelTopologyZone }
-	for _, spread := range s.spec.TopologySpreadConstraints {
-		if spread.WhenUnsatisfiable == corev1.DoNotSchedule && isZone(spread.TopologyKey) && ruleOfSpread(&spread).matcher(own)(own) {
-			rule.skew = max(int(spread.MaxSkew), 1)
-		}
-	}
-	rule.alone = rule.alone || slices.ContainsFunc(podspec.AntiAffinityTerms(s.spec), func(term corev1.PodAffinityTerm) bool {
-		return isZone(term.TopologyKey) && ruleOfTerm(&term).matcher(own)(own)
-	})
-	return rule
 }
 
 // pins returns the kinds of rule by which the pod keeps a node running.

@@ -18,6 +18,8 @@ import (
 type machine struct {
 	pool *pool
 	name string
+	// architecture is empty if it is blind.
+	architecture string
 	// blind stands for the types that the input does not describe. Anything might fit on it.
 	blind        bool
 	requirements scheduling.Requirements
@@ -46,6 +48,7 @@ func (p *pool) addMachine(described *cloudprovider.InstanceType) {
 		size:         amountsOf(described.Capacity), allocatable: amountsOf(described.Capacity).minus(amountsOf(described.Overhead.Total())),
 	}
 	m.requirements.Add(described.Requirements.Values()...)
+	m.architecture = m.requirements.Get(corev1.LabelArchStable).Any()
 	p.machines = append(p.machines, m)
 }
 
@@ -90,16 +93,14 @@ func (m *machine) addDaemons(daemons []*shape) {
 	}
 }
 
-func (m *machine) architecture() string { return m.requirements.Get(corev1.LabelArchStable).Any() }
-
 // boots reports whether the class has an image for the machine. One that names its images may have them for one architecture only.
 func (m *machine) boots() bool {
 	images := m.pool.Class.Status.AMIs
 	if len(images) == 0 {
-		return m.pool.Class.Alias() != nil || m.architecture() == karpv1.ArchitectureAmd64 || !m.pool.requirements.Get(corev1.LabelArchStable).Has(karpv1.ArchitectureAmd64)
+		return m.pool.Class.Alias() != nil || m.architecture == karpv1.ArchitectureAmd64 || !m.pool.requirements.Get(corev1.LabelArchStable).Has(karpv1.ArchitectureAmd64)
 	}
 	return slices.ContainsFunc(images, func(image awsv1.AMI) bool {
-		return scheduling.NewNodeSelectorRequirements(image.Requirements...).Get(corev1.LabelArchStable).Has(m.architecture())
+		return scheduling.NewNodeSelectorRequirements(image.Requirements...).Get(corev1.LabelArchStable).Has(m.architecture)
 	})
 }
 

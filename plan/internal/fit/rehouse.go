@@ -16,17 +16,35 @@ type move struct {
 	// mostClaims bounds the new nodes, and each must cost less than budget.
 	mostClaims int
 	budget     int64
+	// keepsCommitment is set when it removes a node that is paid for anyway, so that only another such can take its place.
+	keepsCommitment bool
 
 	vacated []*site
-	seated  []guest
+	seated  []seating
 	claims  []*claim
 }
 
-// guest is a pod that is leaving a site or, in move.seated, that has got one.
+// guest is a pod that is leaving a site.
 type guest struct {
 	*occupant
 	from *site
+	// architecture is the one that it has to keep, if any.
+	architecture string
+	keepsZone    bool
 }
+
+// seating is a guest on its new site.
+type seating struct {
+	guest
+	to *site
+}
+
+// suits reports whether the pod may go to such a node. What the input does not show rules nothing out.
+func (g guest) suits(zone, architecture string) bool {
+	return (!g.keepsZone || mayBeSame(g.from.zone, zone)) && mayBeSame(g.architecture, architecture)
+}
+
+func mayBeSame(a, b string) bool { return a == b || a == "" || b == "" }
 
 // claim is a new node, which keeps every offer that holds its pods until it is launched as the cheapest.
 type claim struct {
@@ -34,7 +52,7 @@ type claim struct {
 	offers []*offer
 	used   amounts
 	pods   []*occupant
-	// zone is set once some pod cares.
+	// zone is its first pod's, which it keeps unless another pod has to be elsewhere.
 	zone string
 }
 
@@ -44,7 +62,6 @@ type reach struct {
 	// launchable holds each pool's offers that can be launched, and allowed all that the placement accepts.
 	launchable map[*pool][]*offer
 	allowed    map[*offer]bool
-	zones      []string
 	hosts      map[*host]bool
 }
 
@@ -67,10 +84,10 @@ func (p *play) reachOf(wanted *placement) *reach {
 		if len(offers) == 0 {
 			continue
 		}
-		r.pools, r.zones = append(r.pools, in), lo.Union(r.zones, zonesOf(offers))
+		r.pools = append(r.pools, in)
 		for _, o := range offers {
 			r.allowed[o] = true
-			if p.launchable[o] {
+			if p.launchPrices[o] > 0 {
 				r.launchable[in] = append(r.launchable[in], o)
 			}
 		}
@@ -106,57 +123,54 @@ func (p *play) charge(s *site, running bool) {
 }
 
 func (p *play) count(o *occupant, zone string, change int) {
-	if o.zoneRule == (zoneRule{}) {
-		return
+	if o.spreads {
+		p.inZone[zoneOf{o.tenant, zone}] += change
 	}
-	if p.inZone[o.tenant] == nil {
-		p.inZone[o.tenant] = map[string]int{}
-	}
-	p.inZone[o.tenant][zone] += change
 }
 
 func (p *play) seat(o *occupant, s *site) {
 	s.pods, s.free = append(s.pods, o), s.free.minus(o.requests)
-	p.count(o, s.zone, 1)
 }
 
 func (p *play) unseat(o *occupant, s *site) {
 	s.pods, s.free = lo.Without(s.pods, o), s.free.plus(o.requests)
-	p.count(o, s.zone, -1)
 }
 
 func (m *move) vacate(s *site) []guest {
 	m.charge(s, false)
 	m.vacated = append(m.vacated, s)
-	return lo.Map(s.pods, func(o *occupant, _ int) guest {
-		m.count(o, s.zone, -1)
-		return guest{o, s}
-	})
+	return lo.Map(s.pods, func(o *occupant, _ int) guest { return guest{o, s, s.architecture, o.rooted} })
 }
 
 // house finds the pod a node as Karpenter does: one that runs, then one that the move launches anyway, then one more.
 func (m *move) house(g guest) bool {
 	r := m.reachOf(g.placement)
-	zones := m.zonesFor(g, r)
-	if s := m.roomFor(g, r, zones); s != nil {
+	if s := m.roomFor(g, r); s != nil {
 		m.seat(g.occupant, s)
-		m.seated = append(m.seated, guest{g.occupant, s})
+		m.seated = append(m.seated, seating{g, s})
+		m.count(g.occupant, g.from.zone, -1)
+		m.count(g.occupant, s.zone, 1)
 		return true
 	}
-	if slices.ContainsFunc(m.claims, func(c *claim) bool { return m.take(c, g, r, zones) }) {
+	// A new node's zone is open until it is launched, so it could not be counted.
+	g.keepsZone = g.keepsZone || g.spreads
+	if slices.ContainsFunc(m.claims, func(c *claim) bool { return m.take(c, g, r) }) {
 		return true
 	}
 	if len(m.claims) == m.mostClaims {
 		return false
 	}
 	for _, in := range r.pools {
-		offers := filter(r.launchable[in], m.limitOf(in))
+		allowed := m.limitOf(in)
+		offers := filter(r.launchable[in], func(o *offer) bool { return g.suits(o.zone, o.architecture) && allowed(o) })
 		if !slices.ContainsFunc(offers, g.fitsOn) {
 			continue
 		}
 		// The first pool that fits gets the node, even if another would be cheaper.
-		c := &claim{pool: in, offers: filter(offers, func(o *offer) bool { return m.priceOf(o) < m.budget })}
-		if !m.take(c, g, r, zones) {
+		c := &claim{pool: in, zone: g.from.zone, offers: filter(offers, func(o *offer) bool {
+			return m.launchPrices[o] < m.budget && (!m.keepsCommitment || m.isCommitted(o.name, o.spot))
+		})}
+		if !m.take(c, g, r) {
 			return false
 		}
 		m.claims = append(m.claims, c)
@@ -165,36 +179,30 @@ func (m *move) house(g guest) bool {
 	return false
 }
 
-// zonesFor returns the zones that the pod's rules allow, the emptiest first, or nil for any.
-func (m *move) zonesFor(g guest, r *reach) []string {
-	if g.rooted {
-		return []string{g.from.zone}
-	}
-	if g.zoneRule == (zoneRule{}) || len(r.zones) == 0 {
-		return nil
-	}
-	counts := m.inZone[g.tenant]
-	zones := slices.SortedStableFunc(slices.Values(r.zones), func(a, b string) int { return counts[a] - counts[b] })
-	least := counts[zones[0]]
-	return filter(zones, func(zone string) bool {
-		return counts[zone]-least < cmp.Or(g.skew, math.MaxInt) && (!g.alone || least > 0 || counts[zone] == 0)
-	})
-}
-
-func (m *move) roomFor(g guest, r *reach, zones []string) *site {
+// roomFor returns a site with room, in the pod's own zone if there is one. One that spreads goes only to a zone with fewer of its kind.
+func (m *move) roomFor(g guest, r *reach) (elsewhere *site) {
 	for i := range len(r.pools) + 1 {
 		for _, s := range m.lanes[lo.NthOrEmpty(r.pools, i)] {
-			if g.requests[cpu] <= s.free[cpu] && g.requests.beyond(&s.free) < 0 && !s.gone && !s.closed &&
-				(zones == nil || slices.Contains(zones, s.zone)) && r.admits(s, g.placement) && m.mayJoin(g.occupant, s.pods) {
+			if g.requests[cpu] > s.free[cpu] || s.gone || s.closed || g.requests.beyond(&s.free) >= 0 || elsewhere != nil && s.zone != g.from.zone ||
+				!g.suits(s.zone, s.architecture) || !r.admits(s, g.placement) || !m.mayJoin(g.occupant, s.pods) {
+				continue
+			}
+			if s.zone == g.from.zone {
 				return s
+			}
+			if !g.spreads || m.inZone[zoneOf{g.tenant, s.zone}] < m.inZone[zoneOf{g.tenant, g.from.zone}] {
+				elsewhere = s
 			}
 		}
 	}
-	return nil
+	return elsewhere
 }
 
 // mayJoin applies the rules about sharing a node. Karpenter takes a soft one as required, and launches a node for it.
 func (m *move) mayJoin(o *occupant, others []*occupant) bool {
+	if len(o.foes) > 0 && slices.ContainsFunc(others, func(other *occupant) bool { return o.foes[other.tenant] }) {
+		return false
+	}
 	most := o.perNode
 	if o.wishes != nil && o.wishes.perNode > 0 && !m.IgnoresPreferences && m.scenario.Lifted != SoftAntiAffinity {
 		most = min(most, o.wishes.perNode)
@@ -219,75 +227,49 @@ func (m *move) limitOf(in *pool) func(*offer) bool {
 	return func(o *offer) bool { return (!counted || used.nodes < nodes.Value()) && o.size.beyond(&left) < 0 }
 }
 
-func (m *move) take(c *claim, g guest, r *reach, zones []string) bool {
+func (m *move) take(c *claim, g guest, r *reach) bool {
 	if g.unoffered != "" || !m.mayJoin(g.occupant, c.pods) {
 		return false
 	}
-	used, chosen := c.used.plus(g.requests), c.zone
-	offers := filter(c.offers, func(o *offer) bool { return used.beyond(&o.free) < 0 && r.allowed[o] })
-	for _, zone := range zones {
-		if there := filter(offers, func(o *offer) bool { return o.zone == zone || o.zone == "" }); len(there) > 0 && cmp.Or(c.zone, zone) == zone {
-			chosen, offers, zones = zone, there, nil
-			break
-		}
-	}
-	if len(offers) == 0 || zones != nil || !c.pool.hasVariety(offers) {
+	used := c.used.plus(g.requests)
+	offers := filter(c.offers, func(o *offer) bool {
+		return used.beyond(&o.free) < 0 && r.allowed[o] && g.suits(o.zone, o.architecture)
+	})
+	if len(offers) == 0 || !c.pool.hasVariety(offers) {
 		return false
 	}
-	c.zone, c.offers, c.used, c.pods = chosen, offers, used, append(c.pods, g.occupant)
-	m.count(g.occupant, c.zone, 1)
+	c.offers, c.used, c.pods = offers, used, append(c.pods, g.occupant)
 	return true
 }
 
 func (m *move) undo() {
 	for _, g := range m.seated {
-		m.unseat(g.occupant, g.from)
+		m.unseat(g.occupant, g.to)
+		m.count(g.occupant, g.to.zone, -1)
+		m.count(g.occupant, g.from.zone, 1)
 	}
-	m.uncountClaims()
 	for _, s := range m.vacated {
 		m.charge(s, true)
-		for _, o := range s.pods {
-			m.count(o, s.zone, 1)
-		}
 	}
 }
 
-func (m *move) uncountClaims() {
-	for _, c := range m.claims {
-		for _, o := range c.pods {
-			m.count(o, c.zone, -1)
-		}
-	}
-}
-
-func (m *move) commit(replaced []*site) {
-	var owed int64
-	for _, s := range replaced {
+func (m *move) commit() {
+	for _, s := range m.vacated {
 		m.lanes[s.in] = lo.Without(m.lanes[s.in], s)
-		owed += lo.Ternary(slices.Contains(m.scenario.Committed, Family(s.typeName)) && !s.spot, s.price, s.owed)
 	}
 	for _, g := range m.seated {
 		m.moved[g.resident] = g.ref
 	}
-	m.uncountClaims()
 	for _, c := range m.claims {
-		o := m.cheapest(c)
-		s := &site{in: c.pool, offer: o, free: o.free, price: m.tallyNode(o.name, o.spot).microUSD}
-		s.node = node{instance: instance{typeName: o.name, spot: o.spot}, pool: c.pool.name, zone: cmp.Or(c.zone, o.zone), capacity: o.size}
-		if o.spot || !slices.Contains(m.scenario.Committed, Family(o.name)) {
-			s.owed = owed
-		}
+		o := slices.MinFunc(c.offers, func(a, b *offer) int {
+			return cmp.Or(m.prices.compare(a, b), lo.Ternary(b.zone == c.zone, 1, 0)-lo.Ternary(a.zone == c.zone, 1, 0))
+		})
+		s := &site{in: c.pool, offer: o, others: c.offers, architecture: o.architecture, free: o.free, price: m.tallyNode(o.name, o.spot).microUSD}
+		s.node = node{instance: instance{typeName: o.name, spot: o.spot}, pool: c.pool.name, zone: cmp.Or(o.zone, c.zone), capacity: o.size}
 		m.open(s)
 		for _, pod := range c.pods {
 			m.seat(pod, s)
 			m.moved[pod.resident] = pod.ref
 		}
 	}
-}
-
-// cheapest takes the zones in turn, since EC2 does not favour one.
-func (m *move) cheapest(c *claim) *offer {
-	best := slices.MinFunc(c.offers, m.prices.compare)
-	alike := filter(c.offers, func(o *offer) bool { return o.machine == best.machine && o.spot == best.spot })
-	return alike[len(m.moved)%len(alike)]
 }

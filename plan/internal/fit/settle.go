@@ -18,11 +18,15 @@ import (
 // typesForSpotToSpot is how many cheaper types Karpenter wants before it replaces one spot node with another.
 const typesForSpotToSpot = 15
 
+// mostInAMove bounds the nodes of one move. Trying three or five at once saved no more on any cluster that was tried.
+const mostInAMove = 2
+
 // Scenario is one form of the pools, and of the workloads' rules.
 type Scenario struct {
 	Pools []Pool
-	// AtOnce is how many of a pool's nodes Karpenter may replace in one move. It leaves the other pools' nodes alone.
-	AtOnce     map[string]int
+	// Tuned names the pools whose nodes may be replaced, and AtOnce is how many in one move.
+	Tuned      map[string]bool
+	AtOnce     int
 	Diversions []planfile.Diversion
 	// Lifted is a kind of rule that no workload is taken to have.
 	Lifted Pin
@@ -39,8 +43,8 @@ type Outcome struct {
 	Pools map[string]forecast.Fleet
 	// Types counts each pool's nodes by instance type.
 	Types map[string]map[string]int
-	// Spot and ARM64 count each pool's nodes of that kind.
-	Spot, ARM64 map[string]int
+	// Spot counts each pool's spot nodes.
+	Spot map[string]int
 	// Restarted counts each workload's pods that move, once or more.
 	Restarted map[workload.Ref]int
 	// Pinned has, for each workload with such a rule, the nodes that it is on.
@@ -56,42 +60,41 @@ func Family(instanceType string) string {
 	return family
 }
 
-// play follows Karpenter's consolidation move by move. A fresh packing would promise more than it reaches,
-// since each of its moves has to pay by itself, and may launch only one node.
+// play replaces nodes move by move. As in Karpenter's consolidation, each move has to pay by itself
+// and may launch only one node, so the cluster is cheaper wherever it stops.
 type play struct {
 	*cluster
 	scenario Scenario
-	// launchable holds the offers that have a price, an image, and the type in their zone.
-	launchable map[*offer]bool
+	// launchPrices holds the offers that have a price, an image, and the type in their zone.
+	launchPrices map[*offer]int64
 	// lanes holds the sites by pool. Under nil are those that Karpenter does not manage.
 	lanes   map[*pool][]*site
 	used    map[*pool]usage
 	reaches map[*placement]*reach
-	// inZone counts the pods of the workloads that have a rule about zones.
-	inZone map[*tenant]map[string]int
-	moved  map[*resident]workload.Ref
+	moved   map[*resident]workload.Ref
+	// inZone counts the pods that spread. One that is moving counts where it was.
+	inZone map[zoneOf]int
+	// quota is how many more of the running nodes it may replace.
+	quota int
+}
+
+type zoneOf struct {
+	tenant *tenant
+	zone   string
 }
 
 // site is a node in a play.
 type site struct {
 	node
 	in *pool
-	// offer is set if host is not.
-	offer *offer
-	free  amounts
-	// price is in millionths of a dollar. owed is what the committed nodes that it replaced still cost.
-	price, owed int64
-	gone        bool
-}
-
-func (s *site) architecture() string {
-	switch {
-	case s.host != nil:
-		return s.host.node.Labels[corev1.LabelArchStable]
-	case s.offer != nil:
-		return s.offer.architecture()
-	}
-	return ""
+	// offer is set if host is not. others are those that its move would pay for too.
+	offer        *offer
+	others       []*offer
+	architecture string
+	free         amounts
+	// price is in millionths of a dollar.
+	price int64
+	gone  bool
 }
 
 // usage is what a pool's nodes count against its limits.
@@ -100,22 +103,26 @@ type usage struct {
 	nodes int64
 }
 
-// Settle returns what the nodes cost once no move of Karpenter's saves any more.
+// Settle returns what the nodes cost once no move saves any more.
 func (e *Estate) Settle(s Scenario) Outcome { return e.play(s).outcome() }
 
 func (e *Estate) play(s Scenario) *play {
 	p := e.newPlay(s)
 	p.divert()
+	p.settle()
+	return p
+}
+
+func (p *play) settle() {
+	type lane struct{ pool, zone string }
 	for changed := true; changed; {
 		changed = false
-		for p.mergeSome() {
-			changed = true
-		}
-		for _, candidate := range p.candidates() {
-			changed = p.replace(candidate) || changed
+		for _, alike := range lo.PartitionBy(p.candidates(), func(s *site) lane { return lane{s.pool, s.zone} }) {
+			for i := range alike {
+				changed = p.replaceFirst(alike[i:]) || changed
+			}
 		}
 	}
-	return p
 }
 
 func (e *Estate) newPlay(s Scenario) *play {
@@ -126,13 +133,14 @@ func (e *Estate) newPlay(s Scenario) *play {
 	c.addPools()
 	p := &play{
 		cluster: &c, scenario: s, lanes: map[*pool][]*site{}, used: map[*pool]usage{}, reaches: map[*placement]*reach{},
-		inZone: map[*tenant]map[string]int{}, moved: map[*resident]workload.Ref{}, launchable: map[*offer]bool{},
+		moved: map[*resident]workload.Ref{}, launchPrices: map[*offer]int64{}, inZone: map[zoneOf]int{}, quota: math.MaxInt,
 	}
 	for _, in := range c.pools {
 		for _, m := range filter(in.machines, func(m *machine) bool { return !m.blind && m.boots() }) {
 			for _, o := range m.offers {
-				_, priced := c.prices.comparable(o.name, o.spot)
-				p.launchable[o] = priced && !e.lacks(o.name, o.zone)
+				if price, priced := c.prices.comparable(o.name, o.spot); priced && !e.lacks(o.name, o.zone) {
+					p.launchPrices[o] = microUSD(price)
+				}
 			}
 		}
 	}
@@ -142,9 +150,15 @@ func (e *Estate) newPlay(s Scenario) *play {
 		if s.pods = nil; n.host == nil {
 			s.offer, _ = lo.Find(s.in.offers(), func(o *offer) bool { return o.name == n.typeName && o.zone == n.zone && o.spot == n.spot })
 		}
+		if s.offer != nil {
+			s.architecture = s.offer.architecture
+		} else if n.host != nil {
+			s.architecture = n.host.node.Labels[corev1.LabelArchStable]
+		}
 		p.open(s)
 		for _, o := range n.pods {
 			p.seat(o, s)
+			p.count(o, s.zone, 1)
 		}
 	}
 	return p
@@ -179,7 +193,7 @@ func (p *play) divert() {
 			copied.resident = new(*o.resident)
 			copied.shape = shapes[o.shape]
 			p.unseat(o, s)
-			guests = append(guests, guest{copied, s})
+			guests = append(guests, guest{copied, s, "", o.rooted})
 		}
 	}
 	m := &move{play: p, mostClaims: math.MaxInt, budget: math.MaxInt64}
@@ -189,7 +203,7 @@ func (p *play) divert() {
 			p.seat(g.occupant, g.from)
 		}
 	}
-	m.commit(nil)
+	m.commit()
 }
 
 func (p *play) sites() []*site {
@@ -200,12 +214,12 @@ func (p *play) sites() []*site {
 	return all
 }
 
-// candidates returns the nodes that Karpenter may disrupt, those that cost the most for each pod first.
+// candidates returns the nodes that may be replaced, those that cost the most for each pod first.
 func (p *play) candidates() []*site {
 	worth := map[*site]float64{}
 	all := filter(p.sites(), p.mayDisrupt)
 	for _, s := range all {
-		worth[s] = float64(s.price) / (1 + lo.SumBy(s.pods, func(o *occupant) float64 { return o.nuisance }))
+		worth[s] = float64(s.price) / float64(1+len(s.pods))
 	}
 	slices.SortStableFunc(all, func(a, b *site) int { return cmp.Compare(worth[b], worth[a]) })
 	return all
@@ -213,40 +227,39 @@ func (p *play) candidates() []*site {
 
 func (p *play) mayDisrupt(s *site) bool {
 	lifted := p.scenario.Lifted
-	return p.scenario.AtOnce[s.pool] > 0 && s.in != nil && !s.gone && s.price > 0 && (!s.held || lifted == DoNotDisrupt) &&
+	return p.scenario.Tuned[s.pool] && s.in != nil && !s.gone && !s.closed && s.price > 0 && (!s.held || lifted == DoNotDisrupt) &&
 		!slices.ContainsFunc(s.pods, func(o *occupant) bool {
 			return o.stuck || p.scenario.Spared[o.ref] || o.doNotDisrupt && lifted != DoNotDisrupt || o.tight && lifted != TightPDB
 		})
 }
 
-// mergeSome replaces the first few candidates at once. Like Karpenter, it searches for how many, and tries no other sets.
-func (p *play) mergeSome() bool {
-	taken := map[string]int{}
-	first := filter(p.candidates(), func(s *site) bool { taken[s.pool]++; return taken[s.pool] <= p.scenario.AtOnce[s.pool] })
-	const most = 100
-	best := 0
-	for low, high := 2, min(len(first), most); low <= high; {
-		middle := (low + high) / 2
-		if m := p.try(first[:middle]); m != nil {
+// replaceFirst replaces the first of the sites, together with as many of those after it as saves the most for each.
+func (p *play) replaceFirst(sites []*site) bool {
+	var best []*site
+	var most int64
+	running := 0
+	for i, s := range sites[:min(len(sites), p.scenario.AtOnce, mostInAMove)] {
+		// A node may have gone, or have got a pod that holds it, since it was listed.
+		if running += lo.Ternary(s.host != nil, 1, 0); running > p.quota || !p.mayDisrupt(s) {
+			break
+		}
+		if m := p.try(sites[:i+1]); m != nil {
+			if saving := m.saving() / int64(i+1); saving >= most {
+				best, most = sites[:i+1], saving
+			}
 			m.undo()
-			best, low = middle, middle+1
-		} else {
-			high = middle - 1
 		}
 	}
-	return best > 0 && p.replace(first[:best]...)
+	if best != nil {
+		p.quota -= lo.CountBy(best, func(s *site) bool { return s.host != nil })
+		p.try(best).commit()
+	}
+	return best != nil
 }
 
-func (p *play) replace(sites ...*site) bool {
-	// A node may have got a pod that holds it since it was listed.
-	if !lo.EveryBy(sites, p.mayDisrupt) {
-		return false
-	}
-	m := p.try(sites)
-	if m != nil {
-		m.commit(sites)
-	}
-	return m != nil
+func (m *move) saving() int64 {
+	return lo.SumBy(m.vacated, func(s *site) int64 { return s.price }) -
+		lo.SumBy(m.claims, func(c *claim) int64 { return m.launchPrices[slices.MinFunc(c.offers, m.prices.compare)] })
 }
 
 // try moves the sites' pods to other nodes and to at most one new one, and returns nil unless that is cheaper.
@@ -258,6 +271,7 @@ func (p *play) try(sites []*site) *move {
 		if _, comparable := p.prices.comparable(s.typeName, s.spot); comparable {
 			m.budget += s.price
 		}
+		m.keepsCommitment = m.keepsCommitment || p.isCommitted(s.typeName, s.spot)
 		guests = append(guests, m.vacate(s)...)
 	}
 	if lo.EveryBy(largestGuestsFirst(guests), m.house) && (len(m.claims) == 0 || p.mayLaunch(m.claims[0], sites)) {
@@ -265,6 +279,10 @@ func (p *play) try(sites []*site) *move {
 	}
 	m.undo()
 	return nil
+}
+
+func (p *play) isCommitted(instanceType string, spot bool) bool {
+	return !spot && slices.Contains(p.scenario.Committed, Family(instanceType))
 }
 
 // mayLaunch applies Karpenter's rules against swapping like for like.
@@ -276,23 +294,18 @@ func (p *play) mayLaunch(c *claim, sites []*site) bool {
 			return false
 		}
 	}
-	cheapest := p.priceOf(slices.MinFunc(c.offers, p.prices.compare))
+	cheapest := p.launchPrices[slices.MinFunc(c.offers, p.prices.compare)]
 	return len(sites) == 1 || !slices.ContainsFunc(sites, func(s *site) bool {
 		return s.price <= cheapest && slices.ContainsFunc(c.offers, func(o *offer) bool { return o.name == s.typeName })
 	})
 }
 
-func (p *play) priceOf(o *offer) int64 {
-	price, _ := p.prices.of(o.name, o.spot)
-	return int64(math.Round(price * 1e6))
-}
-
 func (p *play) outcome() Outcome {
 	var total tally
 	pools, pinned := map[string]tally{}, map[Pin]map[workload.Ref]tally{DoNotDisrupt: {}, TightPDB: {}, SoftAntiAffinity: {}}
-	out := Outcome{Types: map[string]map[string]int{}, Spot: map[string]int{}, ARM64: map[string]int{}, Restarted: lo.CountValues(lo.Values(p.moved))}
+	out := Outcome{Types: map[string]map[string]int{}, Spot: map[string]int{}, Restarted: lo.CountValues(lo.Values(p.moved))}
 	for _, s := range p.sites() {
-		cost := tally{nodes: 1, microUSD: max(s.price, s.owed)}
+		cost := tally{nodes: 1, microUSD: s.price}
 		if total = total.plus(cost); s.in == nil {
 			continue
 		}
@@ -301,7 +314,6 @@ func (p *play) outcome() Outcome {
 		}
 		out.Types[s.pool][s.typeName]++
 		out.Spot[s.pool] += lo.Ternary(s.spot, 1, 0)
-		out.ARM64[s.pool] += lo.Ternary(s.architecture() == karpv1.ArchitectureArm64, 1, 0)
 		for _, o := range lo.UniqBy(filter(s.pods, func(o *occupant) bool { return len(o.pins()) > 0 }), func(o *occupant) *tenant { return o.tenant }) {
 			for _, pin := range o.pins() {
 				pinned[pin][o.ref] = pinned[pin][o.ref].plus(cost)

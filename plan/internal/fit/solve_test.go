@@ -163,10 +163,10 @@ func TestOurPackingCostsWhatKarpentersDoes(t *testing.T) {
 func TestKarpenterAcceptsEveryNodeThatAPlayEndsWith(t *testing.T) {
 	for seed := range uint64(3) {
 		in := generated(t, seed, 40, 600, 5)
-		scenario := fit.Scenario{Pools: widened(in, seed).Pools, AtOnce: map[string]int{}}
+		scenario := fit.Scenario{Pools: widened(in, seed).Pools, Tuned: map[string]bool{}, AtOnce: 3}
 		pools := lo.KeyBy(scenario.Pools, func(p fit.Pool) string { return p.NodePool.Name })
 		for name := range pools {
-			scenario.AtOnce[name] = 3
+			scenario.Tuned[name] = true
 		}
 		estate := fit.NewEstate(in)
 		if after, before := estate.Settle(scenario), estate.Settle(fit.Scenario{Pools: in.Pools}); *after.HourlyUSD >= *before.HourlyUSD {

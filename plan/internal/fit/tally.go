@@ -43,8 +43,10 @@ func (c *cluster) tallyNode(instanceType string, spot bool) tally {
 	if origin == unpriced {
 		return tally{nodes: 1, unpriced: 1}
 	}
-	return tally{nodes: 1, microUSD: int64(math.Round(price * 1e6))}
+	return tally{nodes: 1, microUSD: microUSD(price)}
 }
+
+func microUSD(dollars float64) int64 { return int64(math.Round(dollars * 1e6)) }
 
 func (c *cluster) tallyBins(bins []*bin) tally {
 	var sum tally

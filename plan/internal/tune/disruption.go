@@ -12,22 +12,21 @@ import (
 )
 
 const (
-	eagerAfter = 30 * time.Second
 	calmAfter  = 10 * time.Minute
 	calmBudget = "10%"
 )
 
 var sinceBalanced = version.MustParseGeneric("1.14")
 
-// atOnce is how many of the pool's nodes are replaced at a time while it is tuned: a quarter, within the pace. Merging nodes takes two.
-func (s *Study) atOnce(p *pool) int { return min(max(p.Nodes/4, 2), s.Config.Pace.BatchNodes) }
-
-// eager returns the form in which Karpenter makes every move that saves anything. Under Balanced it would turn down most that change a node's type.
-func (s *Study) eager(p *pool, form *karpv1.NodePool) *karpv1.NodePool {
-	form = form.DeepCopy()
-	disruption := &form.Spec.Disruption
-	disruption.ConsolidationPolicy, disruption.ConsolidateAfter = karpv1.ConsolidationPolicyWhenEmptyOrUnderutilized, after(eagerAfter)
-	disruption.Budgets = s.budgets(disruption.Budgets, func(karpv1.Budget) bool { return true }, strconv.Itoa(s.atOnce(p)))
+// tuning returns the form that the pool has while apply replaces its nodes. Karpenter removes only empty ones then, since it
+// would evict with no room held. Old nodes and new run side by side, so the limits are doubled.
+func (s *Study) tuning(form *karpv1.NodePool) *karpv1.NodePool {
+	form = s.calm(form)
+	form.Spec.Disruption.ConsolidationPolicy = karpv1.ConsolidationPolicyWhenEmpty
+	for name, limit := range form.Spec.Limits {
+		limit.Mul(2)
+		form.Spec.Limits[name] = limit
+	}
 	return form
 }
 
@@ -45,7 +44,7 @@ func (s *Study) calm(form *karpv1.NodePool) *karpv1.NodePool {
 	case lo.FromPtr(disruption.ConsolidateAfter.Duration) < calmAfter:
 		disruption.ConsolidateAfter = after(calmAfter)
 	}
-	disruption.Budgets = s.budgets(disruption.Budgets, isZero, calmBudget)
+	disruption.Budgets = s.budgets(disruption.Budgets)
 	return form
 }
 
@@ -58,9 +57,9 @@ func after(d time.Duration) karpv1.NillableDuration {
 
 func isZero(b karpv1.Budget) bool { return b.Nodes == "0" || b.Nodes == "0%" }
 
-// budgets takes consolidation out of the standing budgets that give way, and gives it the fallback if that leaves it none.
+// budgets takes consolidation out of the standing budgets of zero, and gives it calmBudget if that leaves it none.
 // Those with a schedule, and those for drift, stay as they are.
-func (s *Study) budgets(own []karpv1.Budget, givesWay func(karpv1.Budget) bool, fallback string) (budgets []karpv1.Budget) {
+func (s *Study) budgets(own []karpv1.Budget) (budgets []karpv1.Budget) {
 	const underutilized, empty = karpv1.DisruptionReasonUnderutilized, karpv1.DisruptionReasonEmpty
 	if len(own) == 0 {
 		own = []karpv1.Budget{{Nodes: calmBudget}}
@@ -68,8 +67,8 @@ func (s *Study) budgets(own []karpv1.Budget, givesWay func(karpv1.Budget) bool, 
 	var bounded []karpv1.DisruptionReason
 	for _, b := range own {
 		reasons := lo.CoalesceSliceOrEmpty(b.Reasons, []karpv1.DisruptionReason{karpv1.DisruptionReasonDrifted, empty, underutilized})
-		if b.Schedule == nil && givesWay(b) {
-			reasons = lo.Without(reasons, underutilized, lo.Ternary(isZero(b), empty, underutilized))
+		if b.Schedule == nil && isZero(b) {
+			reasons = lo.Without(reasons, underutilized, empty)
 			b.Reasons = reasons
 		}
 		if b.Schedule == nil {
@@ -80,7 +79,7 @@ func (s *Study) budgets(own []karpv1.Budget, givesWay func(karpv1.Budget) bool, 
 		}
 	}
 	if unbounded := lo.Without([]karpv1.DisruptionReason{empty, underutilized}, bounded...); len(unbounded) > 0 {
-		budgets = append(budgets, karpv1.Budget{Nodes: fallback, Reasons: unbounded})
+		budgets = append(budgets, karpv1.Budget{Nodes: calmBudget, Reasons: unbounded})
 	}
 	for _, hours := range s.Config.Optimize.QuietHours {
 		if !slices.ContainsFunc(budgets, func(b karpv1.Budget) bool { return equality.Semantic.DeepEqual(b, hours.Budget()) }) {

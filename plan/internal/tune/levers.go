@@ -27,7 +27,7 @@ type lever struct {
 var levers = map[string]lever{
 	savings.Consolidate: {
 		summary: "Pack the pods onto fewer nodes", pull: (*draft).consolidate,
-		risk: "Low: pods are evicted under their PDBs, a few may wait for a node to boot, and the cluster has less spare room for a burst.",
+		risk: "Low: pods move as in a drain, with room ready first. Afterwards the cluster has less spare room for a burst.",
 	},
 	savings.Sizes: {
 		summary: "Allow other sizes of the same families", pull: (*draft).sizes,
@@ -79,8 +79,6 @@ type trial struct {
 	*draft
 	effects map[string]effect
 	fit.Outcome
-	// watched remembers whileWatched.
-	watched *fit.Outcome
 }
 
 // try pulls consolidate and the named levers.
@@ -99,47 +97,69 @@ func (s *Study) try(names ...string) *trial {
 	} else {
 		t.Outcome = s.estate.Settle(t.scenario())
 		// Work that ends is waited for. It is the work after it that lands on the cheaper nodes.
-		maps.DeleteFunc(t.Restarted, func(ref workload.Ref, _ int) bool { return s.spares(s.Workloads.Get(ref)) })
+		maps.DeleteFunc(t.Restarted, func(ref workload.Ref, _ int) bool { return s.waitsFor(s.Workloads.Get(ref)) })
 	}
 	s.trials[key] = t
 	return t
 }
 
-// spares reports whether apply keeps Karpenter off the workload's pods until they end.
-func (s *Study) spares(w *workload.Workload) bool {
+// waitsFor reports whether apply lets the workload's pods run to their end.
+func (s *Study) waitsFor(w *workload.Workload) bool {
 	return w.DrainMove() == workload.Wait && !config.Allows(s.Config.Consent, config.InterruptJob, w.Ref.String())
 }
 
-// whileWatched is where the trial leads while apply watches. Work that turns over lands on the emptiest nodes, so its nodes do not fall idle that soon.
-func (t *trial) whileWatched() fit.Outcome {
-	if t.watched == nil {
-		scenario := t.scenario()
-		scenario.Spared, t.watched = map[workload.Ref]bool{}, &t.Outcome
-		for _, p := range t.tunable() {
-			for _, l := range p.Lodgers {
-				if l.Held == "" && t.spares(l.Workload) {
-					scenario.Spared[l.Ref] = true
-				}
+// whyStays says why the config keeps a drain from moving the workload, or returns "".
+func (s *Study) whyStays(w *workload.Workload) string {
+	allows := func(harm config.Harm) bool { return config.Allows(s.Config.Consent, harm, w.Ref.String()) }
+	switch move := w.DrainMove(); {
+	case move == workload.Stay:
+		return "the config says that it stays where it is"
+	case (move == workload.Restart || move == workload.Evict && w.SoleDuty() != "") && !allows(config.Downtime):
+		return fmt.Sprintf("it would be down while it moves; add a replica, or consent to %s in the config", config.Downtime)
+	case slices.ContainsFunc(w.Pods, w.UpgradesOnEviction) && !allows(config.ApplyStagedUpdate):
+		return fmt.Sprintf("it would come back upgraded; finish its staged update, or consent to %s in the config", config.ApplyStagedUpdate)
+	}
+	return ""
+}
+
+// unlessWorkEnds is where the trial leads if none of the pods that apply waits for comes to its end.
+func (t *trial) unlessWorkEnds() fit.Outcome {
+	scenario, waits := t.scenario(), false
+	for _, p := range t.tunable() {
+		for _, l := range p.Lodgers {
+			if l.Held == "" && t.waitsFor(l.Workload) {
+				scenario.Spared[l.Ref], waits = true, true
 			}
 		}
-		if len(scenario.Spared) > 0 {
-			t.watched = new(t.estate.Settle(scenario))
-		}
 	}
-	return *t.watched
+	if !waits {
+		return t.Outcome
+	}
+	return t.estate.Settle(scenario)
+}
+
+// batchNodes is how many nodes are replaced at a time. A share is one of the nodes that may be.
+func (s *Study) batchNodes() int {
+	return s.Config.Pace.BatchOf(lo.SumBy(s.tunable(), func(p *pool) int { return p.Nodes }))
 }
 
 func (d *draft) scenario() fit.Scenario {
-	scenario := fit.Scenario{AtOnce: map[string]int{}, Diversions: d.diversions, Committed: d.Config.Optimize.Committed, SpotToSpot: d.spotToSpot()}
+	scenario := fit.Scenario{
+		Tuned: map[string]bool{}, AtOnce: d.batchNodes(), Diversions: d.diversions, Spared: map[workload.Ref]bool{},
+		Committed: d.Config.Optimize.Committed, SpotToSpot: d.spotToSpot(),
+	}
 	add := func(name string, like *pool) {
 		form := like.before
 		if d.forms[name] != nil {
-			form, scenario.AtOnce[name] = d.forms[name], d.atOnce(like)
+			form, scenario.Tuned[name] = d.forms[name], true
 		}
 		scenario.Pools = append(scenario.Pools, fit.Pool{NodePool: form, Class: like.class, Zones: like.Zones})
 	}
 	for _, p := range d.pools {
 		add(p.name, p)
+		for _, l := range p.Lodgers {
+			scenario.Spared[l.Ref] = d.whyStays(l.Workload) != ""
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(d.sources)) {
 		add(name, d.sources[name])
@@ -162,8 +182,8 @@ func (d *draft) consolidate() (e effect) {
 		d.forms[p.name], e.pools = p.before.DeepCopy(), append(e.pools, p.name)
 		e.holdPinners(p)
 		for _, l := range p.Lodgers {
-			if l.Held == "" && d.spares(l.Workload) {
-				e.hold(l.Ref.String(), "it runs to an end, and `apply` leaves its nodes alone meanwhile")
+			if why := d.whyStays(l.Workload); l.Held == "" && why != "" {
+				e.hold(l.Ref.String(), "%s", why)
 			}
 		}
 	}
@@ -173,7 +193,7 @@ func (d *draft) consolidate() (e effect) {
 	return e
 }
 
-// holdPinners names the workloads that keep Karpenter off some of the pool's nodes.
+// holdPinners names the workloads that hold some of the pool's nodes.
 func (e *effect) holdPinners(p *pool) {
 	reasons := map[fit.Pin]string{fit.DoNotDisrupt: "do-not-disrupt keeps its nodes", fit.TightPDB: "its PDB allows no eviction"}
 	for _, l := range p.Lodgers {

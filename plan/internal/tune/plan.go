@@ -30,9 +30,9 @@ func (s *Study) Plan(r *savings.Report) (*planfile.Plan, error) {
 	if len(t.forms) == 0 {
 		return nil, nil
 	}
-	migration, tuning := s.Decision.Plan(), &planfile.Tuning{Levers: choice.Levers, Diversions: t.diversions}
+	migration, tuning := s.Decision.Plan(), &planfile.Tuning{Levers: choice.Levers, Committed: s.Config.Optimize.Committed, Diversions: t.diversions}
 	validator, existing := nodepool.NewValidator(s.Snapshot.Kubernetes.CRDs), lo.KeyBy(s.pools, func(p *pool) string { return p.name })
-	var eager, calm []planfile.Object
+	var wide, calm []planfile.Object
 	for _, name := range slices.Sorted(maps.Keys(t.forms)) {
 		p := lo.ValueOr(existing, name, t.sources[name])
 		tuned := planfile.TunedPool{Name: name, Owner: p.owner.String()}
@@ -40,54 +40,54 @@ func (s *Study) Plan(r *savings.Report) (*planfile.Plan, error) {
 			tuned.Before = &planfile.Object{NodePool: p.before}
 		}
 		tuning.Pools = append(tuning.Pools, tuned)
-		forms := []*karpv1.NodePool{s.eager(p, t.forms[name]), s.calm(t.forms[name])}
+		forms := []*karpv1.NodePool{s.tuning(t.forms[name]), s.calm(t.forms[name])}
 		for i, form := range forms {
 			metav1.SetMetaDataAnnotation(&form.ObjectMeta, planfile.TunedAnnotation, []string{planfile.Tune, planfile.Calm}[i])
 			if err := validator.Validate(form); err != nil {
 				return nil, fmt.Errorf("the NodePool %s would not be valid: %w", name, err)
 			}
 		}
-		eager, calm = append(eager, planfile.Object{NodePool: forms[0]}), append(calm, planfile.Object{NodePool: forms[1]})
+		wide, calm = append(wide, planfile.Object{NodePool: forms[0]}), append(calm, planfile.Object{NodePool: forms[1]})
 	}
 	p := &planfile.Plan{
 		Cluster: migration.Cluster, Settings: migration.Settings, Karpenter: migration.Karpenter, Tuning: tuning,
-		Groups: []planfile.Group{}, Workloads: t.workloads(), Phases: phases(eager, calm, choice), Forecast: s.forecast(r, t.whileWatched()),
+		Groups: []planfile.Group{}, Workloads: t.workloads(), Phases: phases(wide, calm, choice), Forecast: s.forecast(r, t.Outcome),
 	}
-	p.Settings.Only = nil
+	p.Settings.Only, p.Settings.Pace.BatchNodes = nil, s.batchNodes()
 	found := review.Waive(t.findings(), s.Config.Waive)
 	// The config's other waivers are the migration's.
 	p.Findings = finding.Merge(slices.DeleteFunc(found, func(f finding.Finding) bool { return f.Code == "waiver-unused" }))
 	return p, p.Seal()
 }
 
-func phases(eager, calm []planfile.Object, choice savings.Choice) []planfile.Phase {
+func phases(wide, calm []planfile.Object, choice savings.Choice) []planfile.Phase {
 	const undo = "Gives the pools their earlier settings."
-	pools := wording.Count(len(eager), "NodePool")
+	pools := wording.Count(len(wide), "NodePool")
 	return []planfile.Phase{{
-		Name: planfile.Tune, Summary: "Karpenter replaces nodes with fewer and cheaper ones.", Gate: "Karpenter has stopped making the pools cheaper.", Undo: undo,
+		Name: planfile.Tune, Summary: "Nodes are replaced with fewer and cheaper ones.", Gate: "No further replacement is worth its restarts.", Undo: undo,
 		Steps: []planfile.Step{
-			{Kind: planfile.TunePools, Objects: eager, Undo: undo,
-				Summary: fmt.Sprintf("Change %s (%s), and let Karpenter make every move that saves anything.", pools, wording.List(choice.Levers))},
-			{Kind: planfile.AwaitConsolidation, Pools: lo.Map(eager, func(o planfile.Object, _ int) string { return o.NodePool.Name }),
-				Summary: "Wait until Karpenter has stopped making the pools cheaper.", Undo: "Nothing to undo."},
+			{Kind: planfile.TunePools, Objects: wide, Undo: undo,
+				Summary: fmt.Sprintf("Change %s (%s), and let Karpenter remove only empty nodes meanwhile.", pools, wording.List(choice.Levers))},
+			{Kind: planfile.ReplaceNodes, Pools: lo.Map(wide, func(o planfile.Object, _ int) string { return o.NodePool.Name }),
+				Summary: "Drain nodes into spare room and onto cheaper ones, a batch at a time.", Undo: "Uncordons the nodes that are left."},
 		},
 	}, {
 		Name: planfile.Calm, Summary: "The pools get the calm settings that they keep.", Gate: "The pools have those settings.", Undo: undo,
-		Steps: []planfile.Step{{Kind: planfile.TunePools, Objects: calm, Undo: undo, Summary: fmt.Sprintf("Set the lasting budgets, delay and policy of %s.", pools)}},
+		Steps: []planfile.Step{{Kind: planfile.TunePools, Objects: calm, Undo: undo, Summary: fmt.Sprintf("Turn consolidation on in %s, with the lasting limits.", pools)}},
 	}}
 }
 
 func (t *trial) workloads() []planfile.Workload {
 	planned := []planfile.Workload{}
 	for _, w := range t.Workloads.All {
-		if t.whileWatched().Restarted[w.Ref] > 0 {
-			planned = append(planned, planfile.Workload{Ref: w.Ref, Replicas: w.Replicas, Move: workload.Evict, RestartsIn: []string{planfile.Tune}, Owner: w.Owner().String()})
+		if t.Restarted[w.Ref] > 0 {
+			planned = append(planned, planfile.Workload{Ref: w.Ref, Replicas: w.Replicas, Move: w.DrainMove(), RestartsIn: []string{planfile.Tune}, Owner: w.Owner().String()})
 		}
 	}
 	return planned
 }
 
-// forecast has a row for each pool. Its today is the cost when the plan starts, and it ends where apply does.
+// forecast has a row for each pool. Its today is the cost when the plan starts.
 func (s *Study) forecast(r *savings.Report, end fit.Outcome) *forecast.Forecast {
 	start := s.start().Fleet
 	f := &forecast.Forecast{
@@ -113,9 +113,9 @@ func (t *trial) findings() (found []finding.Finding) {
 			found = append(found, finding.New("tuning-pool-owned", p.subject(), "It belongs to %s, which would undo a change that it did not make.", p.owner).WithDetail("%s", p.owner))
 		}
 		for _, l := range p.Lodgers {
-			if harm := harmOfEviction(l); harm != "" && !exposed[l.Ref] {
+			if harm := harmOfEviction(l); harm != "" && !exposed[l.Ref] && !fit.Consolidates(p.before) {
 				exposed[l.Ref] = true
-				found = append(found, finding.New("tuning-evicts-unprotected", l.Ref.String(), "Karpenter may evict it while pool %s is tuned, and %s.", p.name, harm).WithDetail("%s", harm))
+				found = append(found, finding.New("tuning-evicts-unprotected", l.Ref.String(), "Karpenter may evict it once pool %s consolidates, and %s.", p.name, harm).WithDetail("%s", harm))
 			}
 		}
 	}
@@ -126,7 +126,7 @@ func (t *trial) findings() (found []finding.Finding) {
 	return append(found, t.strays()...)
 }
 
-// harmOfEviction leaves out the pods that apply keeps Karpenter off: those whose work would be lost.
+// harmOfEviction leaves out the pods whose work would be lost: those hold the whole pool back.
 func harmOfEviction(l fit.Lodger) string {
 	switch move := l.DrainMove(); {
 	case l.Held != "", move == workload.Wait, move == workload.Remove, move == workload.Stay:

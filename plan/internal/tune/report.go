@@ -141,8 +141,7 @@ func (s *Study) choice(names []string) savings.Choice {
 		Steps: []savings.Step{}, Pools: s.poolsAt(end),
 	}
 	if len(names) > 0 {
-		watched := s.try(names...).whileWatched()
-		c.Restarts, c.DeferredMonthlyUSD = restarts(watched), max(*monthly(watched.Fleet, end.Fleet), 0)
+		c.DeferredMonthlyUSD = max(*monthly(s.try(names...).unlessWorkEnds().Fleet, end.Fleet), 0)
 	}
 	for i, name := range names {
 		c.Steps = append(c.Steps, savings.Step{Lever: name, Fleet: s.outcome(names[:i+1]).Fleet})
@@ -198,20 +197,17 @@ func (s *Study) notes(chosen, recommended []string) []string {
 		return lo.FilterMap(s.tunable(), func(p *pool, _ int) (string, bool) { return p.name, keep(p) })
 	}
 	toSpot := poolsThat(func(p *pool) bool { return end.Spot[p.name] > 0 && end.OnDemand(p.name) < start.OnDemand(p.name) })
-	toARM := poolsThat(func(p *pool) bool { return end.ARM64[p.name] > 0 && start.ARM64[p.name] == 0 })
 	overdue := poolsThat(func(p *pool) bool {
 		return !p.planned && fit.Consolidates(p.before) && p.before.Spec.Disruption.ConsolidationPolicy != karpv1.ConsolidationPolicyBalanced &&
 			lo.FromPtr(s.try().Pools[p.name].HourlyUSD) < (1-overdueShare)*lo.FromPtr(start.Pools[p.name].HourlyUSD)
 	})
 	overpriced := poolsThat(func(p *pool) bool {
-		return end.Spot[p.name] < start.Spot[p.name] && slices.ContainsFunc(p.Types, func(name string) bool { _, priced := s.estate.Price(name, true); return !priced })
+		return start.Spot[p.name] > 0 && slices.ContainsFunc(p.Types, func(name string) bool { _, priced := s.estate.Price(name, true); return !priced })
 	})
 	note(len(overpriced) > 0, "The input has no spot prices for these pools, so their nodes and their saving count at on-demand prices, which is too high: %s. "+
 		"Run optimize with --cluster, or on a scan that may call ec2:DescribeSpotPriceHistory.", wording.List(overpriced))
 	note(len(toSpot) > 0, "Part of the saving is pods that go from on-demand to spot nodes, which these pools allow already: %s. "+
 		"A pod that must not needs a selector on karpenter.sh/capacity-type.", wording.List(toSpot))
-	note(len(toARM) > 0, "Part of the saving is pods that go to Graviton nodes, which these pools allow already and do not run today: %s. "+
-		"Unless every image there is built for arm64, first require kubernetes.io/arch amd64 of the pool.", wording.List(toARM))
 	note(len(overdue) > 0, "These pools consolidate already, and Karpenter has not taken the saving: %s. Pods that come and go within consolidateAfter, "+
 		"a budget, or a rule between workloads may stop it; `kubectl get events -A --field-selector reason=Unconsolidatable` says.", wording.List(overdue))
 	note(hasSpot && !s.spotToSpot(), "Spot-to-spot consolidation is off, so Karpenter removes spot nodes but never replaces one with a cheaper one. "+

@@ -78,17 +78,24 @@ func Survey(s *snapshot.Snapshot, c config.Config) (*Study, error) {
 		}
 	}
 	study.addLivePools(&s.Kubernetes)
-	study.estate = fit.NewEstate(in)
-	usage := study.estate.Usage()
+	study.addEstate(in)
 	for _, p := range study.pools {
-		p.Usage, p.labels = usage[p.name], map[string]scheduling.Requirements{}
 		p.holds = append(p.holds, study.holdsOn(p)...)
+	}
+	return study, nil
+}
+
+// addEstate finds what runs on each pool.
+func (s *Study) addEstate(in fit.Input) {
+	s.estate = fit.NewEstate(in)
+	usage := s.estate.Usage()
+	for _, p := range s.pools {
+		p.Usage, p.labels = usage[p.name], map[string]scheduling.Requirements{}
 		delete(usage, p.name)
 	}
 	for name := range usage {
-		study.apart[name] = cmp.Or(study.apart[name], "nodes name it, and the input has no such pool; if it exists, add the output of `kubectl get nodepools -o yaml`")
+		s.apart[name] = cmp.Or(s.apart[name], "nodes name it, and the input has no such pool; if it exists, add the output of `kubectl get nodepools -o yaml`")
 	}
-	return study, nil
 }
 
 // yetToMove describes the migration with the groups that have moved left as they are.

@@ -73,16 +73,29 @@ type reader struct {
 	calls int
 }
 
-// Read changes nothing. It makes its calls in rounds, each of which needs the answers of the one before.
-func Read(ctx context.Context, config aws.Config, request Request) (*Result, error) {
+func newReader(ctx context.Context, config aws.Config, request Request) (context.Context, *reader) {
 	ctx, abort := context.WithCancelCause(ctx)
-	defer abort(nil)
 	r := &reader{clients: newClients(config), Request: request, abort: abort, slots: map[string]chan struct{}{}}
 	r.OnDemand, r.Spot = map[string]float64{}, map[string]float64{}
 	for service, calls := range callsInFlight {
 		r.slots[service] = make(chan struct{}, calls)
 	}
+	return ctx, r
+}
 
+// ReadTypes reads only the instance types that the members run or could, and the zones that offer them.
+func ReadTypes(ctx context.Context, config aws.Config, members Members) (*Result, error) {
+	ctx, r := newReader(ctx, config, Request{})
+	defer r.abort(nil)
+	r.instanceTypes(ctx, members)
+	r.offerings(ctx)
+	return &r.Result, context.Cause(ctx)
+}
+
+// Read changes nothing. It makes its calls in rounds, each of which needs the answers of the one before.
+func Read(ctx context.Context, config aws.Config, request Request) (*Result, error) {
+	ctx, r := newReader(ctx, config, request)
+	defer r.abort(nil)
 	together(ctx, r.cluster, r.nodegroups, r.autoScalingGroups)
 	members, err := r.settleGroups(ctx)
 	if err != nil {
