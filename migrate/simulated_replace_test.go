@@ -14,6 +14,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/fixtures"
 	"github.com/karpentermigrate/karpenter-migrate/fixtures/simulation"
@@ -291,6 +292,35 @@ func TestAnInterruptedTuningUncordonsWhatItHasNotBegun(t *testing.T) {
 		s.run(through(planfile.Calm))
 		if node := s.nodeNamed(theirs); node == nil || cluster.IsCordoned(node) || !node.Spec.Unschedulable {
 			s.t.Error("a node that someone else has cordoned should be left alone")
+		}
+	})
+}
+
+func TestWorkThatIsCutShortHasRoomKeptForWhatFollows(t *testing.T) {
+	sc := newScene(t, roomy(), byCordon)
+	sc.consented = []string{"Pod/default/driver"}
+	sc.play(t, func(s *simulated) {
+		s.run(through(plan.Finalize))
+		task := fixtures.NewCluster("task").AddPod(onWork("task", 1, "100m"))
+		task.UID, task.Spec.NodeName, task.Spec.RestartPolicy = "", s.workNodes()[0].Name, corev1.RestartPolicyNever
+		task.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: "driver", Controller: new(true)}}
+		must(s.Connect().Kube.CoreV1().Pods("default").Create(s.t.Context(), task, metav1.CreateOptions{}))
+		s.planTuning("consent: [{allow: interrupt-job, subject: Pod/default/driver}]")
+
+		var held bool
+		var stopped time.Time
+		operator := s.Connect()
+		operator.After = func(write string) {
+			if strings.HasSuffix(write, "/task/eviction") {
+				stopped = time.Now()
+			}
+			held = held || slices.ContainsFunc(s.Snapshot().Kubernetes.Pods, func(pod *corev1.Pod) bool {
+				return pod.Annotations["karpenter-migrate/stands-for"] == "default/task"
+			})
+		}
+		s.mustRunAs(operator, migrate.Options{}, through(planfile.Calm))
+		if s.assertTypes(allCheap); !held || stopped.IsZero() || time.Since(stopped) < 30*time.Second {
+			s.t.Errorf("room was held: %t; the last search was %s after its eviction", held, time.Since(stopped))
 		}
 	})
 }

@@ -105,6 +105,9 @@ func (c *Reserver) Expect(needs ...Need) {
 	}
 }
 
+// Awaits reports whether some room that was released is still to be taken, and so only looks free.
+func (c *Reserver) Awaits(view *cluster.View) bool { return len(c.openVacancies(view)) > 0 }
+
 // openVacancies forgets the vacancies that have been filled, or never will be, and returns the rest.
 func (c *Reserver) openVacancies(view *cluster.View) []vacancy {
 	var open []vacancy

@@ -3,6 +3,7 @@ package move
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/samber/lo"
@@ -76,7 +77,8 @@ func (l *loop) makeRoom(ctx context.Context, view *cluster.View) (obstacles []ru
 	for _, live := range b.nodes(view) {
 		n := &node{Node: live}
 		l.inspect(view, n)
-		for _, need := range l.needsOn(view, n) {
+		// Work that is cut short gets room too, for the work that follows it.
+		for _, need := range needsOf(view, slices.DeleteFunc(n.movable(view), l.evictor.Evicted)) {
 			// A pod that has come since the search gets its room as in any drain.
 			if need.On = view.Node(b.Hosts[need.Pod.UID]); !lo.HasKey(b.Hosts, need.Pod.UID) {
 				continue

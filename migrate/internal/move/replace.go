@@ -110,7 +110,7 @@ func (l *loop) replaceNext(ctx context.Context, view *cluster.View) (obstacles [
 	if err := l.keepBlocked(ctx, view); err != nil {
 		return nil, err
 	}
-	moving := len(l.rolling) > 0 || slices.ContainsFunc(l.nodes, func(n *node) bool {
+	moving := len(l.rolling) > 0 || l.room.Awaits(view) || slices.ContainsFunc(l.nodes, func(n *node) bool {
 		return n.state == reserving || n.state == evicting || n.state == queued && (len(n.blockers) == 0 || len(n.movable(view)) > 0)
 	})
 	switch {

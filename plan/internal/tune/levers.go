@@ -27,7 +27,7 @@ type lever struct {
 var levers = map[string]lever{
 	savings.Consolidate: {
 		summary: "Pack the pods onto fewer nodes", pull: (*draft).consolidate,
-		risk: "Low: pods move as in a drain, with room ready first. Afterwards the cluster has less spare room for a burst.",
+		risk: "Low: pods move as in a drain, with room ready first. Afterwards Karpenter evicts as it consolidates, and there is less spare room for a burst.",
 	},
 	savings.Sizes: {
 		summary: "Allow other sizes of the same families", pull: (*draft).sizes,
