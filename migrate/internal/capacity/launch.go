@@ -55,6 +55,7 @@ func (c *Reserver) Launch(ctx context.Context, view *cluster.View, i int, launch
 
 // PrepareLaunches seals the running nodes that a launch's placeholder would settle for. EndLaunches undoes it.
 func (c *Reserver) PrepareLaunches(ctx context.Context, view *cluster.View, launches []plan.Launch) error {
+	c.launching = true
 	for _, node := range view.Nodes {
 		if lo.SomeBy(launches, func(launch plan.Launch) bool { return hasRoomFor(view, node, launch) }) {
 			if err := c.run.Cluster.ChangeNode(ctx, node.Name, setSeal); err != nil {
@@ -73,6 +74,7 @@ func hasRoomFor(view *cluster.View, node *corev1.Node, launch plan.Launch) bool 
 
 // EndLaunches frees the new nodes for their pods' own placeholders.
 func (c *Reserver) EndLaunches(ctx context.Context, launches []plan.Launch) error {
+	c.launching = false
 	for i := range launches {
 		if err := c.drop(ctx, launchKey(i)); err != nil {
 			return err

@@ -65,8 +65,9 @@ type Reserver struct {
 	vacancies []vacancy
 	// overlaps is set where placeholders are made while other pods move.
 	overlaps bool
-	// sealed is when each node was last sealed.
-	sealed map[string]time.Time
+	// sealed is when each node was last sealed. No seal is lifted while a batch is launching.
+	sealed    map[string]time.Time
+	launching bool
 	// cameUp is when each empty node was first seen to have registered, or to be ready.
 	cameUp map[nodeStage]time.Time
 }
@@ -140,7 +141,9 @@ func (c *Reserver) holdFor(ctx context.Context, view *cluster.View, need Need) (
 func (c *Reserver) Tend(ctx context.Context, view *cluster.View) error {
 	for key, held := range c.held {
 		// Left pending, the placeholder of a pod that has gone would be every eviction's rival.
-		if held.standsFor != nil && !view.Has(held.standsFor) {
+		gone := held.standsFor != nil && !view.Has(held.standsFor)
+		// A fence on a node that is open again would keep a replacement from its room there.
+		if fenced := view.Node(held.pod.Spec.NodeName); gone || fenced != nil && !cluster.IsLeaving(fenced) {
 			if err := c.drop(ctx, key); err != nil {
 				return err
 			}

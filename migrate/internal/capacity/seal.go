@@ -69,7 +69,7 @@ func (c *Reserver) guardVacancies(ctx context.Context, view *cluster.View, need 
 
 // liftSeals opens the nodes on which no replacement's room is left.
 func (c *Reserver) liftSeals(ctx context.Context, view *cluster.View) error {
-	if _, launching := c.held[launchKey(0)]; launching || len(c.sealed) == 0 {
+	if c.launching || len(c.sealed) == 0 {
 		return nil
 	}
 	open := c.openVacancies(view)

@@ -3,6 +3,7 @@ package move
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -29,8 +30,9 @@ const (
 type batch struct {
 	plan.Batch
 	launched bool
-	// since is when the stage began.
-	since time.Time
+	// since is when the launches began, and then when fewer pods than ever lacked room: unplaced of them.
+	since    time.Time
+	unplaced int
 }
 
 // setbacks are the batches that were called off.
@@ -52,7 +54,7 @@ func (b *batch) nodes(view *cluster.View) []*corev1.Node {
 }
 
 func (l *loop) beginBatch(ctx context.Context, view *cluster.View, next plan.Batch) error {
-	b := &batch{Batch: next, since: time.Now()}
+	b := &batch{Batch: next, since: time.Now(), unplaced: math.MaxInt}
 	l.replacing.coming = b
 	types := lo.Map(b.Launches, func(launch plan.Launch, _ int) string { return launch.Types[0] })
 	counted := lo.Map(lo.Uniq(types), func(name string, _ int) string { return fmt.Sprint(lo.Count(types, name), " ", name) })
@@ -103,6 +105,9 @@ func (l *loop) makeRoom(ctx context.Context, view *cluster.View) (obstacles []ru
 		p.coming = nil
 		return nil, nil
 	}
+	if len(obstacles) < b.unplaced {
+		b.since, b.unplaced = time.Now(), len(obstacles)
+	}
 	if time.Since(b.since) < min(placedWithin, l.run.Timeout/2) {
 		return obstacles, nil
 	}
@@ -133,7 +138,7 @@ func (l *loop) launch(ctx context.Context, view *cluster.View) (obstacles []run.
 	}
 	switch {
 	case len(late) == 0:
-		if b.launched, b.since = true, time.Now(); len(b.Launches) > 0 {
+		if b.launched = true; len(b.Launches) > 0 {
 			p.sinceLaunch, p.hasLaunched = nil, true
 		}
 		return nil, l.room.EndLaunches(ctx, b.Launches)

@@ -114,7 +114,7 @@ func (l *loop) mayCall(ctx context.Context, view *cluster.View) (bool, error) {
 		}
 		b.inBatch = false
 	}
-	if l.run.Soaking() || len(l.in(queued, reserving)) > 0 {
+	if l.run.Soaking() || len(l.in(queued, reserving)) > 0 || lo.FromPtr(l.replacing).found {
 		if passed, err := b.wait(l.run.SoakBatch(ctx, view)); !passed {
 			return false, err
 		}

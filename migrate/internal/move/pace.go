@@ -67,6 +67,10 @@ func (l *loop) admit(_ context.Context, view *cluster.View) error {
 	// Their room is extra for as long as the node stays, so it counts against the bound.
 	halfEmpty := lo.CountBy(blocked, (*node).begun)
 	for _, n := range blocked {
+		// A tuning may yet keep the node, and would then have moved them for nothing.
+		if l.replacing != nil && !n.begun() && len(l.otherThanWork(view, n)) > 0 {
+			continue
+		}
 		pods := slices.DeleteFunc(n.movable(view), l.evictor.Evicted)
 		if places > 0 && len(pods) > 0 && (n.begun() || places > halfEmpty || l.leaving != nil || l.replacing != nil || freesBegun(view, pods, blocked)) {
 			l.take(n)

@@ -11,6 +11,9 @@ import (
 	"github.com/samber/lo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
+	podutils "sigs.k8s.io/karpenter/pkg/utils/pod"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
@@ -117,6 +120,10 @@ func (l *loop) blocker(view *cluster.View, pod *corev1.Pod) (run.Obstacle, bool)
 			Fix:      waitFix(w),
 			Patience: l.run.Plan.Settings.Pace.JobTimeout.Duration,
 		}, true
+	}
+	// A migration has to move such a pod. A tuning does not, and the annotation may have come since its node was chosen.
+	if l.replacing != nil && podutils.IsDoNotDisruptActive(pod, clock.RealClock{}, nil) {
+		return run.Obstacle{What: "pod " + cluster.PodName(pod) + " is annotated " + karpv1.DoNotDisruptAnnotationKey}, true
 	}
 	if obstacle, waits := l.couldLandOnHooked(pod); waits {
 		return obstacle, true

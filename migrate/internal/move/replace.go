@@ -1,7 +1,9 @@
 package move
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/evict"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
 	"github.com/karpentermigrate/karpenter-migrate/plan/wording"
@@ -51,6 +54,9 @@ type replacing struct {
 	searched time.Time
 	found    bool
 	leaving  int
+	// holds are, by node, all that keeps the run from a further batch, and heldSince is since when that is so.
+	holds     map[string]run.Obstacle
+	heldSince time.Time
 }
 
 // Replace drains nodes into spare room and onto cheaper ones, a batch at a time, until the chooser has no more.
@@ -130,9 +136,10 @@ func (l *loop) replaceNext(ctx context.Context, view *cluster.View) (obstacles [
 func (l *loop) choose(ctx context.Context, view *cluster.View) (_ []run.Obstacle, more bool, _ error) {
 	p := l.replacing
 	barred := p.chooser.Barred()
-	mayBegin := len(barred) == 0 && !l.halted()
+	// A batch that was chosen before a soak would be stale after it, or fall into quiet hours.
+	mayBegin := len(barred) == 0 && !l.halted() && !l.run.OwesSoak()
 	if time.Since(p.searched) >= choosesEvery || len(l.nodes) != p.leaving || p.found && mayBegin {
-		next, err := p.chooser.Next(ctx, view, l.progress(view))
+		next, err := l.search(ctx, view)
 		if err != nil {
 			return nil, false, err
 		}
@@ -141,37 +148,80 @@ func (l *loop) choose(ctx context.Context, view *cluster.View) (_ []run.Obstacle
 			p.found = false
 		}
 		if p.found && mayBegin {
-			p.batchesLeft, p.searched = p.batchesLeft-1, time.Time{}
+			p.batchesLeft, p.searched, p.found = p.batchesLeft-1, time.Time{}, false
 			return nil, true, l.beginBatch(ctx, view, next)
 		}
 		p.searched, p.leaving = time.Now(), len(l.nodes)
 	}
-	waits := lo.Ternary(p.found, barred, nil)
+	waits := slices.Concat(lo.Ternary(p.found, barred, nil), l.awaitHolds())
 	// That wait has its own end, in keepBlocked.
 	if len(l.nodes) > 0 && len(l.nodes) == len(l.in(queued)) {
 		waits = append(waits, run.Obstacle{What: "pods cannot go yet from " + wording.Count(len(l.nodes), "node"), Planned: true})
 	}
-	return waits, p.found || len(l.nodes) > 0, nil
+	return waits, p.found || len(l.nodes)+len(waits) > 0, nil
 }
 
-// progress tells the chooser which nodes are going, and which could not be emptied now.
-func (l *loop) progress(view *cluster.View) plan.BatchProgress {
+// search returns the next batch. Where the run would end instead, it notes the holds without which there would be one.
+func (l *loop) search(ctx context.Context, view *cluster.View) (plan.Batch, error) {
 	p := l.replacing
-	progress := plan.BatchProgress{Leaving: sets.New[string](), Held: p.kept.Clone(), Failed: p.failed}
-	for _, live := range view.Nodes {
-		switch {
-		case lo.HasKey(p.chosen, live.Name), live.DeletionTimestamp != nil:
-			progress.Leaving.Insert(live.Name)
-		case p.chooser.Includes(live):
-			n := &node{Node: live}
-			l.inspect(view, n)
-			// The work that follows lands on the new nodes, and is not waited for in its turn.
-			if !cluster.IsReady(live) || len(l.otherThanWork(view, n)) > 0 || len(n.blockers) > 0 && !p.first.Has(live.Name) {
-				progress.Held.Insert(live.Name)
-			}
+	progress, holds := l.progress(view)
+	unheld := progress
+	progress.Held = progress.Held.Union(sets.KeySet(holds))
+	next, err := p.chooser.Next(ctx, view, progress)
+	if len(next.Nodes) > 0 {
+		p.heldSince = time.Time{}
+	}
+	if p.holds = nil; err != nil || len(next.Nodes)+len(l.nodes) > 0 || len(holds) == 0 {
+		return next, err
+	}
+	wished, err := p.chooser.Next(ctx, view, unheld)
+	p.holds, p.heldSince = lo.PickByKeys(holds, wished.Nodes), cmp.Or(p.heldSince, time.Now())
+	return next, err
+}
+
+// awaitHolds waits a while, since a release or an illness may pass. Then it names them.
+func (l *loop) awaitHolds() (waits []run.Obstacle) {
+	p := l.replacing
+	for _, name := range slices.Sorted(maps.Keys(p.holds)) {
+		if why := p.holds[name].What; time.Since(p.heldSince) < l.run.Timeout/2 {
+			waits = append(waits, run.Obstacle{What: "node " + name + " cannot go yet, since " + why, Planned: true})
+		} else {
+			l.run.WarnOnce("node %s is left alone, since %s", name, why)
 		}
 	}
-	return progress
+	return waits
+}
+
+// progress tells the chooser which nodes are going, and which stay. It returns apart what keeps others from being emptied now.
+func (l *loop) progress(view *cluster.View) (_ plan.BatchProgress, holds map[string]run.Obstacle) {
+	p, holds := l.replacing, map[string]run.Obstacle{}
+	progress := plan.BatchProgress{Leaving: sets.New[string](), Held: p.kept.Clone(), Failed: p.failed}
+	for _, live := range view.Nodes {
+		if lo.HasKey(p.chosen, live.Name) || live.DeletionTimestamp != nil {
+			progress.Leaving.Insert(live.Name)
+			continue
+		}
+		if !p.chooser.Includes(live) {
+			continue
+		}
+		n := &node{Node: live}
+		l.inspect(view, n)
+		switch causes := slices.Concat(l.otherThanWork(view, n), l.slowShutdowns(view, n)); {
+		case len(causes) > 0:
+			holds[live.Name] = causes[0]
+		// The work that follows lands on the new nodes, and is not waited for in its turn.
+		case !cluster.IsReady(live), len(n.blockers) > 0 && !p.first.Has(live.Name):
+			progress.Held.Insert(live.Name)
+		}
+	}
+	return progress, holds
+}
+
+// slowShutdowns returns the node's pods that may take long to stop, or are long overdue. All later batches would wait for them.
+func (l *loop) slowShutdowns(view *cluster.View, n *node) []run.Obstacle {
+	return lo.FilterMap(view.PodsToMove(n.Name), func(pod *corev1.Pod, _ int) (run.Obstacle, bool) {
+		return evict.ShuttingDown(view, pod), pod.DeletionTimestamp != nil && time.Until(pod.DeletionTimestamp.Time).Abs() > l.run.Patience()
+	})
 }
 
 // otherThanWork returns the node's blockers that are neither running work nor a wait that the user has asked for.
@@ -212,6 +262,13 @@ func (l *loop) keepBlocked(ctx context.Context, view *cluster.View) error {
 		}
 		if err := l.run.Cluster.Uncordon(ctx, []*corev1.Node{n.Node}); err != nil {
 			return err
+		}
+		// A before-node hook may have done something that the user has to take back.
+		if slices.Contains(lo.FromPtr(l.run.Journal.Gates).AfterNodes, n.Name) {
+			l.run.Warn("the after-node gates are not asked for %s, since it stays", n.Name)
+			if err := l.run.FinishNode(ctx, n.Name); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

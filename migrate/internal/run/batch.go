@@ -90,11 +90,14 @@ func (r *Run) EndBatch(ctx context.Context) ([]Obstacle, error) {
 // Soaking reports whether SoakBatch has begun, and has yet to end.
 func (r *Run) Soaking() bool { return r.batch.soak != nil }
 
+// OwesSoak reports whether the last batch has to soak before another may move.
+func (r *Run) OwesSoak() bool { return r.batch.unsoaked && r.batchSoak() > 0 }
+
 // SoakBatch lets the last batch soak while the gates watch. At the end its workloads have to be as healthy as they were.
 // Call it before the next batch, until there is no obstacle.
 func (r *Run) SoakBatch(ctx context.Context, view *cluster.View) ([]Obstacle, error) {
 	b, length := &r.batch, r.batchSoak()
-	if !b.unsoaked || length == 0 {
+	if !r.OwesSoak() {
 		return nil, nil
 	}
 	if b.soak == nil {

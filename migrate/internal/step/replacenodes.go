@@ -179,6 +179,10 @@ func (c *chooser) report(view *cluster.View) {
 	fleets, _ := plan.PriceNodes(c.run.Plan, map[string][]*corev1.Node{"": view.NodesWhere(c.Includes)})
 	now := fleets[""]
 	c.run.Say("the tuned pools have settled at %s; the forecast was %s, from %s", describeFleet(now), describeFleet(after), describeFleet(before))
+	if unsent := len(Uncommitted(c.run.Plan, view)); unsent > 0 {
+		c.run.Say("that forecast counts on the new pools, and the selector or toleration has yet to be committed for %s", wording.Count(unsent, "workload"))
+		return
+	}
 	if now.HourlyUSD == nil || before.HourlyUSD == nil || after.HourlyUSD == nil {
 		return
 	}

@@ -287,17 +287,21 @@ func awaitOwners(ctx context.Context, r *run.Run, commits []commit, meanwhile fu
 	})
 }
 
+// Uncommitted returns the tuning's diversions that their workloads have yet to get.
+func Uncommitted(p *plan.Plan, view *cluster.View) []planfile.Diversion {
+	return lo.Filter(p.Tuning.Diversions, func(d planfile.Diversion, _ int) bool {
+		w := view.Workloads.Get(d.Workload)
+		return w != nil && !d.In(&w.Template.Spec)
+	})
+}
+
 // askForDiversions names what the user has yet to commit. Nothing waits for that: the pools are no worse without it.
 func askForDiversions(ctx context.Context, r *run.Run) error {
 	view, err := r.Cluster.View(ctx)
 	if err != nil {
 		return err
 	}
-	for _, d := range r.Plan.Tuning.Diversions {
-		w := view.Workloads.Get(d.Workload)
-		if w == nil || d.In(&w.Template.Spec) {
-			continue
-		}
+	for _, d := range Uncommitted(r.Plan, view) {
 		r.Report(run.Event{Level: run.Request, Message: fmt.Sprintf(
 			"The new pools exist. In the source of %s, add to its pod template %s. This run does not wait for that.", d.Workload, d.Patch())})
 	}

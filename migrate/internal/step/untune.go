@@ -9,6 +9,7 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/capacity"
@@ -161,7 +162,7 @@ func (u *Untuning) describe() {
 	}
 	add(len(u.cordoned), "Uncordon %s.", "node")
 	add(len(u.held), "Hold %s with do-not-disrupt: the earlier settings would drift them, and replace too many at once or by force.", "node")
-	add(len(u.restored), "Restore the settings of %s.", "NodePool")
+	add(lo.CountBy(u.restored, func(c commit) bool { return !equality.Semantic.DeepEqual(c.reshape(u.pools[c.pool]).Spec, u.pools[c.pool].Spec) }), "Restore the settings of %s.", "NodePool")
 	add(u.Drifts, "Leave %s of the added types for Karpenter to replace, within each pool's budget for drift and the PDBs.", "node")
 	add(len(u.removed), "Delete %s that the tuning made.", "NodePool")
 	u.Steps = append(u.Steps, "Take the tuning's do-not-disrupt off pods and nodes that no longer need it.")

@@ -8,8 +8,8 @@ import (
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/cluster"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/step"
 	"github.com/karpentermigrate/karpenter-migrate/plan/forecast"
-	"github.com/karpentermigrate/karpenter-migrate/plan/planfile"
 	"github.com/karpentermigrate/karpenter-migrate/plan/savings"
 	"github.com/karpentermigrate/karpenter-migrate/plan/verification"
 )
@@ -20,17 +20,13 @@ const forecastMargin = 1.1
 // judgeTunedCost goes by the pools' sum, since pods move between them.
 func (c *comparison) judgeTunedCost(k *check, was, now site, foreseen forecast.Fleet) {
 	const subject = "NodePool/*"
-	uncommitted := lo.CountBy(c.plan.Tuning.Diversions, func(d planfile.Diversion) bool {
-		w := c.view.Workloads.Get(d.Workload)
-		return w != nil && !d.In(&w.Template.Spec)
-	})
 	switch {
 	case !c.run.Round.Over() || c.run.Journal.Rollback != nil:
 	case outgrows(was, now, foreseen):
 		k.worse(subject, seeWhatBlocks, "the pools run %s; they ran %s", figures(now.Fleet), figures(was.Fleet))
 	case foreseen.HourlyUSD != nil && lo.FromPtr(now.HourlyUSD) > forecastMargin**foreseen.HourlyUSD:
 		k.note(subject, "the pools run %s for %d pods, and %s was forecast for %d%s", figures(now.Fleet), now.Pods, figures(foreseen), was.Pods,
-			lo.Ternary(uncommitted == 0, "", "; not every workload has been sent to the new pools yet"))
+			lo.Ternary(len(step.Uncommitted(c.plan, c.view)) == 0, "; Karpenter removes spare nodes only after consolidateAfter", "; not every workload has been sent to the new pools yet"))
 	}
 }
 
