@@ -216,3 +216,25 @@ func TestATuningKnowsThatPartOfItsSavingWaitsForCommits(t *testing.T) {
 		}
 	})
 }
+
+func TestATuningOutlastsANodeThatKarpenterTakes(t *testing.T) {
+	for name, isTaken := range map[string]func(*corev1.Node) bool{
+		"one of the batch": cluster.IsCordoned,
+		"a new one":        func(node *corev1.Node) bool { return node.Labels[corev1.LabelInstanceTypeStable] == "c6a.xlarge" },
+	} {
+		t.Run(name, func(t *testing.T) {
+			afterFinalize(t, func(s *simulated) {
+				s.planTuning("pace: {batchNodes: 2}")
+				s.mustTuneMeanwhile("delete pods", func() {
+					node, _ := lo.Find(s.workNodes(), isTaken)
+					claim, _ := lo.Find(s.NodeClaims(), func(claim *karpv1.NodeClaim) bool { return claim.Status.ProviderID == node.Spec.ProviderID })
+					if err := s.Connect().Dynamic.Resource(cluster.NodeClaims).Delete(s.t.Context(), claim.Name, metav1.DeleteOptions{}); err != nil {
+						s.t.Error(err)
+					}
+				})
+				s.settled()
+				s.assertTypes(allCheap)
+			})
+		})
+	}
+}

@@ -162,7 +162,9 @@ func (u *Untuning) describe() {
 	}
 	add(len(u.cordoned), "Uncordon %s.", "node")
 	add(len(u.held), "Hold %s with do-not-disrupt: the earlier settings would drift them, and replace too many at once or by force.", "node")
-	add(lo.CountBy(u.restored, func(c commit) bool { return !equality.Semantic.DeepEqual(c.reshape(u.pools[c.pool]).Spec, u.pools[c.pool].Spec) }), "Restore the settings of %s.", "NodePool")
+	add(lo.CountBy(u.restored, func(c commit) bool {
+		return !equality.Semantic.DeepEqual(c.reshape(u.pools[c.pool]).Spec, u.pools[c.pool].Spec)
+	}), "Restore the settings of %s.", "NodePool")
 	add(u.Drifts, "Leave %s of the added types for Karpenter to replace, within each pool's budget for drift and the PDBs.", "node")
 	add(len(u.removed), "Delete %s that the tuning made.", "NodePool")
 	u.Steps = append(u.Steps, "Take the tuning's do-not-disrupt off pods and nodes that no longer need it.")
