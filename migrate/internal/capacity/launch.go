@@ -25,8 +25,10 @@ func (c *Reserver) Launch(ctx context.Context, view *cluster.View, i int, launch
 		pod, requests := c.idlePod("launch"), resources.RequestsForPods(launch.Pods...)
 		delete(requests, corev1.ResourcePods)
 		pod.Spec.Containers[0].Resources = withLimits(requests)
-		// EKS gives a pod an address on Windows only if it has this selector.
-		pod.Spec.NodeSelector = lo.PickByKeys(launch.Pods[0].Spec.NodeSelector, []string{corev1.LabelOSStable})
+		// Where the pool leaves a label's value open, Karpenter takes it from these. And EKS gives an address on Windows only to a pod that selects it.
+		for _, guest := range launch.Pods {
+			pod.Spec.NodeSelector = lo.Assign(guest.Spec.NodeSelector, pod.Spec.NodeSelector)
+		}
 		pod.Spec.Tolerations = tolerationsOf(&launch.Pods[0].Spec, &corev1.Node{Spec: corev1.NodeSpec{Taints: launch.Taints}})
 		pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
 			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{among(map[string]string{cluster.PlaceholderLabel: "launch"}, corev1.LabelHostname)},
@@ -48,7 +50,7 @@ func (c *Reserver) Launch(ctx context.Context, view *cluster.View, i int, launch
 		return nil, nil, err
 	}
 	if !placed {
-		return nil, []run.Obstacle{c.noRoom(pod, "the next "+wording.Count(len(launch.Pods), "pod"))}, nil
+		return nil, []run.Obstacle{c.noRoom(pod, wording.Count(len(launch.Pods), "pod")+" of the next batch")}, nil
 	}
 	return view.Node(pod.Spec.NodeName), nil, nil
 }

@@ -184,7 +184,7 @@ func (m *move) roomFor(g guest, r *reach) (elsewhere *site) {
 	for i := range len(r.pools) + 1 {
 		for _, s := range m.lanes[lo.NthOrEmpty(r.pools, i)] {
 			if g.requests[cpu] > s.free[cpu] || s.gone || s.closed || g.requests.beyond(&s.free) >= 0 || elsewhere != nil && s.zone != g.from.zone ||
-				!g.suits(s.zone, s.architecture) || !r.admits(s, g.placement) || !m.mayJoin(g.occupant, s.pods) {
+				!g.suits(s.zone, s.architecture) || !r.admits(s, g.placement) || !m.mayJoin(g.occupant, s.pods) || s.host == nil && g.disagreesWith(s.pods) {
 				continue
 			}
 			if s.zone == g.from.zone {
@@ -214,6 +214,16 @@ func (m *move) mayJoin(o *occupant, others []*occupant) bool {
 	return clash == nil && lo.CountBy(others, func(other *occupant) bool { return other.tenant == o.tenant }) < most
 }
 
+// disagreesWith reports whether one of the pods selects another value of some label. A pool that leaves it open suits both, and no one node does.
+func (o *occupant) disagreesWith(others []*occupant) bool {
+	for key, value := range o.spec.NodeSelector {
+		if slices.ContainsFunc(others, func(other *occupant) bool { return lo.ValueOr(other.spec.NodeSelector, key, value) != value }) {
+			return true
+		}
+	}
+	return false
+}
+
 // limitOf returns the test of whether the pool's limits allow one more node.
 func (m *move) limitOf(in *pool) func(*offer) bool {
 	limits, used := in.NodePool.Spec.Limits, m.used[in]
@@ -228,7 +238,7 @@ func (m *move) limitOf(in *pool) func(*offer) bool {
 }
 
 func (m *move) take(c *claim, g guest, r *reach) bool {
-	if g.unoffered != "" || !m.mayJoin(g.occupant, c.pods) {
+	if g.unoffered != "" || !m.mayJoin(g.occupant, c.pods) || g.disagreesWith(c.pods) {
 		return false
 	}
 	used := c.used.plus(g.requests)
