@@ -200,6 +200,11 @@ func TestATuningStopsWhenNoNodeComes(t *testing.T) {
 			s.t.Errorf("it has left %v cordoned", s.cordoned())
 		}
 		s.failedWith(err, "no node of NodePool work", "Karpenter's controller has no ready pod")
+
+		s.setReplicas("kube-system", "karpenter", 2)
+		time.Sleep(time.Minute)
+		s.failedWith(s.tuneMeanwhile("patch nodes", func() { s.setReplicas("kube-system", "karpenter", 0) }), "calm: refused")
+		s.assertSaid("Phase tune is done")
 	})
 }
 
@@ -208,7 +213,7 @@ func TestATuningNeedsTheInstanceTypes(t *testing.T) {
 		s.planTuning("")
 		operator := s.Connect()
 		operator.Denied = []string{"ec2:DescribeInstanceTypes"}
-		s.failedWith(s.runAs(operator, migrate.Options{}, through(planfile.Calm)), "could not read instance types", "grant ec2:DescribeInstanceTypes")
+		s.failedWith(s.runAs(operator, migrate.Options{}, through(planfile.Calm)), "refused before any change", "could not read instance types", "grant ec2:DescribeInstanceTypes")
 	})
 }
 

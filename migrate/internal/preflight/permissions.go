@@ -117,6 +117,9 @@ func (c *checker) awsWrites() map[string][]string {
 }
 
 func (c *checker) awsPermissions(ctx context.Context) ([]Check, error) {
+	if c.Plan.Tuning != nil {
+		return c.readsTypes(ctx)
+	}
 	unknown := func(err error) ([]Check, error) {
 		return []Check{found(Unknown, "allow iam:SimulatePrincipalPolicy to have them checked", "IAM would not say what you may do: %v", err)}, nil
 	}

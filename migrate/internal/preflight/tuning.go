@@ -2,21 +2,25 @@ package preflight
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/groups"
+	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/run"
 	"github.com/karpentermigrate/karpenter-migrate/migrate/internal/step"
 	"github.com/karpentermigrate/karpenter-migrate/nodegroup"
 	"github.com/karpentermigrate/karpenter-migrate/plan"
+	"github.com/karpentermigrate/karpenter-migrate/plan/planfile"
 	"github.com/karpentermigrate/karpenter-migrate/plan/snapshot"
 )
 
 // tuningChecks are those that concern a plan with no groups.
 var tuningChecks = []string{
-	"blockers", "staleness", "earlier-phases", "karpenter", "interruption-queue", "kubernetes-permissions", "load-balancers", "placeholders", "health", "own-pod",
+	"blockers", "staleness", "earlier-phases", "karpenter", "interruption-queue", "kubernetes-permissions", "aws-permissions",
+	"load-balancers", "placeholders", "health", "own-pod",
 }
 
 // tuningWrites are those of a tuning and of its rollback.
@@ -25,6 +29,18 @@ var tuningWrites = slices.Concat(drainWrites, []access{{"", "pods", "", []string
 func (c *checker) staleTuning(ctx context.Context) ([]Check, error) {
 	stale, err := step.StaleTuning(ctx, c.Run)
 	return orPassed(asChecks(Fail, stale), "the settings that it changes are as planned"), err
+}
+
+// readsTypes tries the one thing that a tuning needs of AWS.
+func (c *checker) readsTypes(ctx context.Context) ([]Check, error) {
+	if c.phase.Name != planfile.Tune {
+		return nil, nil
+	}
+	_, err := step.ReadTypes(ctx, c.Run, c.view.Nodes, nil)
+	if blocked, refused := errors.AsType[*run.Blocked](err); refused {
+		return asChecks(Fail, blocked.Obstacles), nil
+	}
+	return passed("you may read the instance types"), err
 }
 
 // hasNodeOfAnyGroup asks AWS for the cluster's groups, of which the plan names none.

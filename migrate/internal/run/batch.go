@@ -32,6 +32,7 @@ type lastBatch struct {
 
 // StartBatches prepares for a phase's batches. If the phase was cut short, that may have been in a soak, which is then made again.
 func (r *Run) StartBatches(cutShort bool) {
+	r.Resumed = cutShort
 	r.batch = lastBatch{unsoaked: cutShort, unwatched: cutShort && (r.Phase == plan.Drain || r.Phase == plan.Finalize || r.Phase == planfile.Tune)}
 }
 

@@ -42,6 +42,8 @@ type Run struct {
 
 	// Phase is the phase being applied.
 	Phase string
+	// Resumed is set if an earlier run began that phase, and was cut short.
+	Resumed bool
 	// Backward is set in a rollback, when pods move to the node groups.
 	Backward bool
 	// BorrowsClass is set once a rollback has said that its placeholders cannot have their own PriorityClass.

@@ -76,7 +76,7 @@ func (c *chooser) Next(ctx context.Context, view *cluster.View, progress plan.Ba
 		k.Volumes, err = listVolumes(ctx, c.run.Cluster)
 	}
 	if err == nil && c.types == nil {
-		c.types, err = readTypes(ctx, c.run, &k)
+		c.types, err = ReadTypes(ctx, c.run, k.Nodes, k.NodePools)
 	}
 	if err != nil {
 		return plan.Batch{}, err
@@ -110,8 +110,9 @@ func listVolumes(ctx context.Context, c *cluster.Cluster) ([]*corev1.PersistentV
 	return lo.ToSlicePtr(list.Items), nil
 }
 
-func readTypes(ctx context.Context, r *run.Run, k *snapshot.Kubernetes) (*snapshot.Snapshot, error) {
-	types, err := snapshot.ScanTypes(ctx, r.AWS, k.Nodes, k.NodePools)
+// ReadTypes returns the instance types that a tuning chooses from. A read that is refused gives a *run.Blocked.
+func ReadTypes(ctx context.Context, r *run.Run, nodes []*corev1.Node, pools []*karpv1.NodePool) (*snapshot.Snapshot, error) {
+	types, err := snapshot.ScanTypes(ctx, r.AWS, nodes, pools)
 	if err != nil {
 		return nil, err
 	}
