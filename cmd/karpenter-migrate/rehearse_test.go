@@ -37,6 +37,7 @@ func TestTheCopyReachesNoCredentialsAndDiesWithItsParent(t *testing.T) {
 	}
 	// It ends in a sleep that holds the pipe, which closes only once all that has it is dead.
 	script := "env; cat " + strings.Join(files, " ") + "; kubectl --request-timeout=5s -s " + server.URL + " get nodes; " +
+		"kubectl get pods -A -o 'jsonpath={range .items[*].metadata.managedFields[*]}manager={.manager} {end}'; " +
 		"kubectl get namespace kube-system -o name; karpenter-migrate --version; echo up; sleep 3600"
 	command := exec.CommandContext(t.Context(), sandbox.Binary(), "rehearse", "--example", "minimal", "--kubeconfig", "flagged", "--shell", "--light", "--run", script)
 	command.Dir, command.Env = home, append(os.Environ(), "HOME="+home, "XDG_CACHE_HOME="+lo.Must(os.UserCacheDir()),
@@ -53,6 +54,9 @@ func TestTheCopyReachesNoCredentialsAndDiesWithItsParent(t *testing.T) {
 	}
 	if !strings.Contains(seen, "namespace/kube-system\nkarpenter-migrate version") {
 		t.Errorf("the shell should have kubectl, the copy and this program:\n%s", seen)
+	}
+	if !strings.Contains(seen, "manager=sandbox") || strings.Contains(seen, "manager=karpenter-migrate") {
+		t.Errorf("the loaded pods should not look as if the engine had written them:\n%s", seen)
 	}
 	lo.Must0(command.Process.Kill())
 	lo.Must(io.Copy(io.Discard, output))
