@@ -472,6 +472,33 @@ func TestADeployThatLandsInOneZoneIsWorseOnlyIfItHadNoOther(t *testing.T) {
 	})
 }
 
+func TestALostZoneIsByChanceOnlyIfThereWasAnother(t *testing.T) {
+	t.Parallel()
+	c := fixtures.NewCluster("zones")
+	c.AddSystemGroup()
+	c.AddGroup(fixtures.Group{Name: "apps", Nodes: 3})
+	c.AddDeployment(fixtures.Workload{Name: "web", Replicas: 2, Group: "apps"})
+	newScene(t, c, "").play(t, func(s *simulated) {
+		s.run(through(plan.Protect))
+		byChance := func() bool {
+			return lo.SomeBy(s.assertWorse("zones Deployment/default/web").Items(verification.Worse), func(i verification.Item) bool { return i.ByChance })
+		}
+		const inOneZone = `{"metadata":{"labels":{"` + corev1.LabelTopologyZone + `":"us-east-1d"}}}`
+		for _, pod := range s.podsNamed("web") {
+			s.patchNode(pod.Spec.NodeName, inOneZone)
+		}
+		if !byChance() {
+			s.t.Error("a node of its group is in another zone")
+		}
+		for _, node := range c.Nodes("apps") {
+			s.patchNode(node.Name, inOneZone)
+		}
+		if byChance() {
+			s.t.Error("its group has nodes in no other zone")
+		}
+	})
+}
+
 func TestVerifyNamesAWorkloadThatIsLeftInOneZone(t *testing.T) {
 	t.Parallel()
 	newScene(t, crowded(), "").play(t, func(s *simulated) {

@@ -62,6 +62,8 @@ type Item struct {
 	Subject string `json:"subject"`
 	Message string `json:"message"`
 	Fix     string `json:"fix,omitempty"`
+	// ByChance is set where the scheduler was free to do better, and another time may.
+	ByChance bool `json:"-"`
 }
 
 // Fleets is one set of nodes as it was, as it is, and as the plan forecasts it.

@@ -112,6 +112,7 @@ func (c *comparison) spreads() verification.Check {
 			k.note(set.ref, "%s; it has been deployed since, and nothing spreads it over the zones that its nodes are in", what)
 		default:
 			k.worse(set.ref, "give it a topology spread constraint over "+corev1.LabelTopologyZone+", and restart it", "%s", what)
+			k.Items[len(k.Items)-1].ByChance = !set.of.Stateful() && c.hadChoice(set.pods)
 		}
 	}
 	summary := fmt.Sprintf("%d of %s in as many zones", kept, wording.Count(wide, "multi-zone workload"))
