@@ -116,7 +116,7 @@ func (e *Estate) play(s Scenario) *play {
 func (p *play) settle() {
 	type lane struct{ pool, zone string }
 	for changed := true; changed; {
-		changed = false
+		changed = p.useSpareRoom()
 		for _, alike := range lo.PartitionBy(p.candidates(), func(s *site) lane { return lane{s.pool, s.zone} }) {
 			for i := range alike {
 				changed = p.replaceFirst(alike[i:]) || changed
@@ -233,6 +233,20 @@ func (p *play) mayDisrupt(s *site) bool {
 		})
 }
 
+// useSpareRoom removes the nodes whose pods fit on the others, the dearest first. So a cheap node that has just been launched is filled, and not replaced again.
+func (p *play) useSpareRoom() (changed bool) {
+	for _, s := range slices.SortedStableFunc(slices.Values(p.candidates()), func(a, b *site) int { return cmp.Compare(b.price, a.price) }) {
+		if !p.mayDisrupt(s) || p.quota == 0 && s.host != nil {
+			continue
+		}
+		if m := p.try([]*site{s}, 0); m != nil {
+			m.commit()
+			p.quota, changed = p.quota-lo.Ternary(s.host != nil, 1, 0), true
+		}
+	}
+	return changed
+}
+
 // replaceFirst replaces the first of the sites, together with as many of those after it as saves the most for each.
 func (p *play) replaceFirst(sites []*site) bool {
 	var best []*site
@@ -243,7 +257,7 @@ func (p *play) replaceFirst(sites []*site) bool {
 		if running += lo.Ternary(s.host != nil, 1, 0); running > p.quota || !p.mayDisrupt(s) {
 			break
 		}
-		if m := p.try(sites[:i+1]); m != nil {
+		if m := p.try(sites[:i+1], 1); m != nil {
 			if saving := m.saving() / int64(i+1); saving >= most {
 				best, most = sites[:i+1], saving
 			}
@@ -252,7 +266,7 @@ func (p *play) replaceFirst(sites []*site) bool {
 	}
 	if best != nil {
 		p.quota -= lo.CountBy(best, func(s *site) bool { return s.host != nil })
-		p.try(best).commit()
+		p.try(best, 1).commit()
 	}
 	return best != nil
 }
@@ -262,9 +276,9 @@ func (m *move) saving() int64 {
 		lo.SumBy(m.claims, func(c *claim) int64 { return m.launchPrices[slices.MinFunc(c.offers, m.prices.compare)] })
 }
 
-// try moves the sites' pods to other nodes and to at most one new one, and returns nil unless that is cheaper.
-func (p *play) try(sites []*site) *move {
-	m := &move{play: p, mostClaims: 1}
+// try moves the sites' pods to other nodes and to at most that many new ones, and returns nil unless that is cheaper.
+func (p *play) try(sites []*site, mostClaims int) *move {
+	m := &move{play: p, mostClaims: mostClaims}
 	var guests []guest
 	for _, s := range sites {
 		// A price from another list, such as on-demand for a spot node, would pay for a replacement that saves nothing.
