@@ -31,6 +31,8 @@ const (
 
 // rig drives the built binary in a sandbox, with no more than the shipped roles.
 type rig struct {
+	// corrections counts the evictions by which a command has said that it keeps a workload in a zone.
+	corrections map[string]int
 	*sandbox.Sandbox
 	t    *testing.T
 	plan *plan.Plan
@@ -163,6 +165,12 @@ func (r *rig) expect(code int, args ...string) output {
 	if got := exitCodeOf(r.t, err); got != code {
 		r.t.Fatalf("%v exited with %d, not %d:\n%s\n%s", args, got, code, text, r.kubectl("get", "nodes,nodeclaims,pods", "-A", "-o", "wide"))
 	}
+	for line := range strings.Lines(string(text)) {
+		_, message, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if said := keepsZone.FindStringSubmatch(message); said != nil && r.corrections != nil {
+			r.corrections[said[1]]++
+		}
+	}
 	return output{r.t, string(text)}
 }
 
@@ -246,7 +254,8 @@ func (r *rig) watch(options watcher.Options) *watcher.Watcher {
 
 // asPlanned allows each workload the restarts that the plan announces, and no more.
 func (r *rig) asPlanned(consented ...string) watcher.Options {
-	options := watcher.Options{Consented: consented, Restarts: map[string]int{}}
+	r.corrections = map[string]int{}
+	options := watcher.Options{Consented: consented, Restarts: map[string]int{}, Corrections: r.corrections}
 	for _, w := range r.plan.Workloads {
 		options.Restarts[w.Ref.String()] = len(w.RestartsIn)
 		// A shift announces that a few pods may move once more.

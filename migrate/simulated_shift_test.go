@@ -386,3 +386,21 @@ func TestNoDefaultWaveOutrunsALoadBalancer(t *testing.T) {
 		s.assertNextPhase("load-balancers", "warn", "Deployment/default/web is behind a Service with externalTrafficPolicy: Local, and its rollout in shift-1")
 	})
 }
+
+func TestADrainedWorkloadKeepsASecondZone(t *testing.T) {
+	newScene(t, toShift(fixtures.Workload{Name: "web", Replicas: 2}), byCordon).play(t, func(s *simulated) {
+		s.run(through(plan.Cutover))
+		// The scheduler favours the new nodes of one zone.
+		s.Misboot(func(node *corev1.Node) {
+			if node.Labels[corev1.LabelTopologyZone] != "us-east-1a" {
+				node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: "busy", Effect: corev1.TaintEffectPreferNoSchedule})
+			}
+		})
+		s.run(through(plan.Drain))
+		_, nodes := s.deployed("web")
+		zones := lo.UniqMap(nodes, func(node *corev1.Node, _ int) string { return node.Labels[corev1.LabelTopologyZone] })
+		if len(zones) != 2 || !s.said("to keep Deployment/default/web in") || s.discouraged() > 0 {
+			s.t.Errorf("it runs in %v, and should have taken an eviction to run in two zones, and left no taint", zones)
+		}
+	})
+}

@@ -62,13 +62,32 @@ func (m *mover) putRight(ctx context.Context) error {
 	if err != nil || m.run.Backward {
 		return err
 	}
+	return m.restoreZones(ctx, func(w *workload.Workload) int { return spread.Zones(m.run.Journal, w.Ref) })
+}
+
+// RestoreZones sends a pod back for each of the drained workloads that would no longer outlast the loss of a zone, and
+// for each zone that a StatefulSet has lost. A drain holds room in the pod's own zone, but the scheduler may prefer another.
+func RestoreZones(ctx context.Context, r *run.Run, drained []workload.Ref) error {
+	m := &mover{run: r, room: capacity.NewReserver(r), batch: lo.Map(drained, func(ref workload.Ref, _ int) Change { return Change{Ref: ref} })}
+	m.evictor = evict.New(r, m.room)
+	err := m.restoreZones(ctx, func(w *workload.Workload) int {
+		before := spread.Zones(r.Journal, w.Ref)
+		return lo.Ternary(w.Stateful(), before, min(before, 2))
+	})
+	if err != nil {
+		return err
+	}
+	return m.room.Close(ctx)
+}
+
+func (m *mover) restoreZones(ctx context.Context, wanted func(*workload.Workload) int) error {
 	view, err := m.run.Cluster.View(ctx)
 	if err != nil {
 		return err
 	}
 	for _, zone := range sets.List(sets.New(lo.Map(view.Nodes, func(node *corev1.Node, _ int) string { return zoneOf(node) })...).Delete("")) {
 		if err := m.pass(ctx, zone, func(view *cluster.View, w *workload.Workload) (misplaced, bool) {
-			return missingFrom(view, w, zone, spread.Zones(m.run.Journal, w.Ref))
+			return missingFrom(view, w, zone, wanted(w))
 		}); err != nil {
 			return err
 		}

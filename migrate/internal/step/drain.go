@@ -100,7 +100,10 @@ func doDrain(ctx context.Context, r *run.Run, step plan.Step) error {
 	if err != nil {
 		return err
 	}
-	return move.Drain(ctx, r, "the groups' nodes", fleet)
+	if err := move.Drain(ctx, r, "the groups' nodes", fleet); err != nil {
+		return err
+	}
+	return restoreZones(ctx, r)
 }
 
 func groupsAtFloor(ctx context.Context, r *run.Run, view *cluster.View, step plan.Step) ([]run.Obstacle, error) {
