@@ -3,6 +3,7 @@ package migrate_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
@@ -182,6 +183,8 @@ func TestAMixedGroupStaysWithinItsOnDemandShare(t *testing.T) {
 		}
 		newScene(t, c, settings).play(t, func(s *simulated) {
 			s.run(through(plan.Finalize))
+			// A pod that was sent back to its zone has left a node for Karpenter to remove.
+			time.Sleep(15 * time.Minute)
 			byPool := map[string]int{}
 			for _, node := range s.settled().Kubernetes.Nodes {
 				byPool[node.Labels["karpenter.sh/nodepool"]]++
