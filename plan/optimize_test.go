@@ -413,3 +413,10 @@ func TestTheForecastCountsRunningWorkAndShowsHeadroomApart(t *testing.T) {
 	expect(t, "headroom", []any{*p.Forecast.Headroom.Nodes, *p.Forecast.Headroom.HourlyUSD}, []any{2, 0.384})
 	expect(t, "and in optimize", optimized(t, must(c.Snapshot())(t), "").Report.Headroom, p.Forecast.Headroom)
 }
+
+func TestPodsThatAreBoundToAZoneGetItsRoomFirst(t *testing.T) {
+	c := oneZone(func(g *fixtures.Group) { g.Nodes, g.Zones = 3, []string{"us-east-1a", "us-east-1b"} })
+	c.AddStatefulSet(worker("db", 3, "1500m", "1Gi"), "1Gi")
+	c.AddDeployment(worker("cache", 1, "1600m", "1Gi"))
+	expect(t, "nodes", nodesAfter(t, onKarpenter(t, c), "", "consolidate"), map[string]int{"work m6i.xlarge": 2})
+}

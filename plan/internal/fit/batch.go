@@ -86,7 +86,7 @@ func (e *Estate) resume(s Scenario, progress Progress) *play {
 			guests = append(guests, m.vacate(s)...)
 		}
 	}
-	for _, g := range largestGuestsFirst(guests) {
+	for _, g := range hardestFirst(guests) {
 		// For one that finds none, Karpenter launches a node when its successor comes.
 		m.house(g)
 	}

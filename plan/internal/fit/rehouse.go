@@ -65,9 +65,11 @@ type reach struct {
 	hosts      map[*host]bool
 }
 
-func largestGuestsFirst(guests []guest) []guest {
+// hardestFirst puts first the pods that are bound to a zone, whose room the others would take, and then the largest.
+func hardestFirst(guests []guest) []guest {
+	freedom := func(g guest) int { return lo.Ternary(g.keepsZone || g.spreads, 0, 1) }
 	slices.SortStableFunc(guests, func(a, b guest) int {
-		return cmp.Or(cmp.Compare(b.requests[cpu], a.requests[cpu]), cmp.Compare(b.requests[memory], a.requests[memory]))
+		return cmp.Or(freedom(a)-freedom(b), cmp.Compare(b.requests[cpu], a.requests[cpu]), cmp.Compare(b.requests[memory], a.requests[memory]))
 	})
 	return guests
 }

@@ -197,7 +197,7 @@ func (p *play) divert() {
 		}
 	}
 	m := &move{play: p, mostClaims: math.MaxInt, budget: math.MaxInt64}
-	for _, g := range largestGuestsFirst(guests) {
+	for _, g := range hardestFirst(guests) {
 		// One that no new node can take costs what it did.
 		if !m.house(g) {
 			p.seat(g.occupant, g.from)
@@ -288,7 +288,7 @@ func (p *play) try(sites []*site, mostClaims int) *move {
 		m.keepsCommitment = m.keepsCommitment || p.isCommitted(s.typeName, s.spot)
 		guests = append(guests, m.vacate(s)...)
 	}
-	if lo.EveryBy(largestGuestsFirst(guests), m.house) && (len(m.claims) == 0 || p.mayLaunch(m.claims[0], sites)) {
+	if lo.EveryBy(hardestFirst(guests), m.house) && (len(m.claims) == 0 || p.mayLaunch(m.claims[0], sites)) {
 		return m
 	}
 	m.undo()
