@@ -303,14 +303,14 @@ func TestAnInterruptedTuningUncordonsWhatItHasNotBegun(t *testing.T) {
 
 func TestWorkThatIsCutShortHasRoomKeptForWhatFollows(t *testing.T) {
 	sc := newScene(t, roomy(), byCordon)
-	sc.consented = []string{"Pod/default/driver"}
+	sc.consented = []string{"Pod/default/task"}
 	sc.play(t, func(s *simulated) {
 		s.run(through(plan.Finalize))
 		task := fixtures.NewCluster("task").AddPod(onWork("task", 1, "100m"))
 		task.UID, task.Spec.NodeName, task.Spec.RestartPolicy = "", s.workNodes()[0].Name, corev1.RestartPolicyNever
-		task.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: "driver", Controller: new(true)}}
+		task.Annotations = map[string]string{workload.SafeToEvict: "on-completion"}
 		must(s.Connect().Kube.CoreV1().Pods("default").Create(s.t.Context(), task, metav1.CreateOptions{}))
-		s.planTuning("consent: [{allow: interrupt-job, subject: Pod/default/driver}]")
+		s.planTuning("consent: [{allow: interrupt-job, subject: Pod/default/task}]")
 
 		var held bool
 		var stopped time.Time

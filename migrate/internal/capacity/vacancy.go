@@ -43,7 +43,8 @@ type vacancy struct {
 func vacancyFor(need Need, node *corev1.Node) vacancy {
 	v := vacancy{
 		pod: need.Pod, ref: need.Workload.Ref, node: node, since: time.Now(), podSeen: time.Now(),
-		places: sets.New[string](), others: sets.New[types.UID](), podsOnly: need.Workload.Object == nil, stateful: need.Workload.Stateful(),
+		places: sets.New[string](), others: sets.New[types.UID](), stateful: need.Workload.Stateful(),
+		podsOnly: need.Workload.Object == nil || !need.Workload.Replaced(),
 	}
 	if node != nil {
 		v.places.Insert(node.Name)
